@@ -1,0 +1,1 @@
+"""Programs that time each stage beside its peers: `make bench`."""

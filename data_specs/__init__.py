@@ -1,0 +1,1 @@
+"""What data is: the table schemas, and one reader per dataset."""

@@ -1,0 +1,87 @@
+"""Arrow schemas of every table. Times are seconds from the first picture of the video file that the row names."""
+
+import pyarrow as pa
+
+INTERVAL = pa.struct([("start_sec", pa.float64()), ("end_sec", pa.float64())])
+
+VIDEOS = pa.schema(
+    [
+        ("video_id", pa.string()),
+        ("path", pa.string()),  # null when the annotations name a video that the download lacks
+        ("split", pa.string()),  # train, val (scored), test (unlabelled) or unused
+        ("parent_id", pa.string()),  # the footage that it is cut from; equal across datasets that share footage
+        ("group", pa.string()),  # participant, worker or the like; null when unknown
+        ("duration_sec", pa.float64()),  # as the dataset states it; null when it does not
+        ("class_id", pa.int32()),  # for recognition; null otherwise
+        ("crop", pa.list_(pa.float64())),  # left, top, width, height as fractions of the upright picture, or null
+        ("redacted", pa.list_(INTERVAL)),
+    ]
+)
+
+SEGMENTS = pa.schema(
+    [
+        ("video_id", pa.string()),
+        ("sequence_id", pa.string()),  # windows never cross it: an Ego4D clip, otherwise the video
+        ("action_index", pa.int32()),  # rows are sorted by sequence, then by this
+        ("split", pa.string()),  # can be train in a val video, since Ego4D is split by clip
+        ("start_sec", pa.float64()),
+        ("end_sec", pa.float64()),
+        ("verb", pa.int32()),  # null in the test split
+        ("noun", pa.int32()),
+    ]
+)
+
+SUMMARIES = pa.schema(
+    [("video_id", pa.string()), ("start_sec", pa.float64()), ("end_sec", pa.float64()), ("text", pa.string())]
+)
+
+CLASSES = pa.schema(
+    [
+        ("kind", pa.string()),  # verb, noun or class
+        ("class_id", pa.int32()),  # from 0, without gaps
+        ("name", pa.string()),
+        ("frequent", pa.bool_()),  # null when the dataset has no such list
+    ]
+)
+
+CLIPS = pa.schema(
+    [
+        ("video_id", pa.string()),
+        ("clip_index", pa.int32()),
+        ("shard", pa.string()),  # relative to the folder of the index
+        ("offset", pa.int64()),
+        ("size", pa.int32()),
+    ]
+)
+
+FEATURES = pa.schema(
+    [
+        ("video_id", pa.string()),
+        ("start_sec", pa.float64()),
+        ("end_sec", pa.float64()),
+        ("first_frames", pa.list_(pa.int32())),  # of each clip in the window
+        ("frame_stride", pa.int32()),
+        ("crop", pa.int32()),
+        ("vector", pa.list_(pa.float32())),
+    ]
+)
+
+METRICS = pa.schema(
+    [
+        ("method", pa.string()),
+        ("seed", pa.int64()),
+        ("dataset", pa.string()),
+        ("task", pa.string()),
+        ("metric", pa.string()),
+        ("value", pa.float64()),  # a fraction
+        ("examples", pa.int64()),
+        ("low", pa.float64()),  # 95% interval; null where there is none
+        ("high", pa.float64()),
+        ("protocol", pa.string()),
+        ("coverage", pa.float64()),  # the share of annotated evaluation videos that were scored
+        ("step", pa.int64()),  # of the checkpoint; null for controls
+        ("generated", pa.bool_()),  # scored on generated video
+        ("overlap", pa.string()),  # between the checkpoint's training videos and the evaluation videos
+        ("comparison", pa.string()),  # equal for scores on the same examples, labels and protocol
+    ]
+)

@@ -1,0 +1,1 @@
+"""The science, tensors in and out: encoders, objectives and tasks."""
