@@ -1,6 +1,6 @@
 """Which encoder to build, and the input that it gets."""
 
-from pydantic import PositiveInt
+from pydantic import Field
 
 from mvp.config import Settings
 
@@ -8,7 +8,7 @@ from mvp.config import Settings
 class EncoderSettings(Settings):
     name: str = "mvit-b"
     weights: str | None = None  # a checkpoint file; for `hf`, a model name or folder
-    frames: PositiveInt = 8
-    size: PositiveInt = 224  # side of the square input
-    width: PositiveInt = 64  # of `conv` alone; the others have their published widths
+    frames: int = Field(8, ge=1, le=256)
+    size: int | None = Field(None, ge=1, le=1024)  # side of the square input; None is the encoder's own
+    width: int = Field(64, ge=1, le=4096)  # of `conv` alone; the others have their published widths
     frozen: bool = False  # never trained; its maps are averaged over space, which makes them small enough to cache

@@ -1,0 +1,59 @@
+"""Turns a batch of uint8 pixels into the encoder's input, on the device that holds it."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvp.colour import BLUR, MATRIX, SOLARISE
+
+CACHED_VALUES = 200_000  # a CPU takes this many at a time through all steps, so that they stay in its cache
+
+
+def prepare(pixels: Tensor, colour: Tensor | None, mean: Sequence[float], std: Sequence[float]) -> Tensor:
+    """uint8 (clips, frames, height, width, 3) to normalised float32 (clips, 3, frames, height, width).
+
+    `colour` is (clips, frames, parameters) from `mvp.colour`. It stays on the CPU, so that choosing which frames to
+    blur never waits for a GPU.
+    """
+    frames = pixels.flatten(0, 1).permute(0, 3, 1, 2)
+    prepared = torch.empty(frames.shape, dtype=torch.float32, device=pixels.device)
+    centre, spread = _sent(torch.tensor([mean, std], dtype=torch.float32), pixels.device)[:, :, None, None]
+    count = max(1, CACHED_VALUES // frames.shape[1:].numel() if pixels.is_cpu else len(frames))
+    with torch.autocast(pixels.device.type, enabled=False):
+        for start in range(0, len(frames), count):
+            part = slice(start, start + count)
+            if colour is None:
+                prepared[part].copy_(frames[part]).div_(255)
+            else:
+                _recolour(frames[part], colour.flatten(0, 1)[part].float(), prepared[part])
+            prepared[part].sub_(centre).div_(spread)
+    return prepared.unflatten(0, pixels.shape[:2]).transpose(1, 2)
+
+
+def _recolour(frames: Tensor, colour: Tensor, out: Tensor) -> None:
+    """Writes values from 0 to 1 to `out`. Like `frames`, it is (frames, 3, height, width)."""
+    planes = frames.to(torch.float32, memory_format=torch.contiguous_format).flatten(2)
+    of_pixel, of_mean = _sent(colour[:, MATRIX] / 255, out.device).view(-1, 3, 6).split(3, dim=2)
+    torch.baddbmm(of_mean @ planes.mean(2, keepdim=True), of_pixel, planes, out=out.flatten(2)).clamp_(0, 1)
+    if len(blurred := colour[:, BLUR].nonzero()[:, 0]):
+        rows = _sent(blurred, out.device)
+        out[rows] = _blur(out[rows], _sent(colour[blurred, BLUR], out.device))
+    if len(solarised := colour[:, SOLARISE].nonzero()[:, 0]):
+        rows = _sent(solarised, out.device)
+        out[rows] = torch.minimum(out[rows], 1 - out[rows])
+
+
+def _blur(frames: Tensor, sigmas: Tensor) -> Tensor:
+    """A Gaussian whose kernel covers a tenth of the side."""
+    radius = min(frames.shape[2:]) // 20
+    offsets = torch.arange(-radius, radius + 1, device=frames.device)
+    kernels = (-0.5 * (offsets / sigmas[:, None]) ** 2).softmax(1).repeat_interleave(3, dim=0)
+    planes = F.pad(frames.flatten(0, 1)[None], [radius] * 4, mode="reflect")
+    planes = F.conv2d(planes, kernels[:, None, :, None], groups=len(kernels))
+    return F.conv2d(planes, kernels[:, None, None, :], groups=len(kernels)).view_as(frames)
+
+
+def _sent(values: Tensor, device: torch.device) -> Tensor:
+    return values.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else values.to(device)
