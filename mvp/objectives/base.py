@@ -1,0 +1,52 @@
+"""The contract of every pretraining method."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from mvp.backbone import Backbone
+from mvp.config import Settings, SettingsError
+from mvp.requests import Corpus, Sample
+
+
+class Step(NamedTuple):
+    loss: Tensor
+    metrics: dict[str, Tensor]  # detached scalars, left on the device; "accuracy" is the main pretext accuracy
+
+
+class Objective(nn.Module):
+    """Says which footage it wants, and turns that footage into a loss. Every trainable weight takes part in a step."""
+
+    Options: ClassVar[type[Settings]]
+    aggregator: ClassVar[str]  # the name that its Backbone is built with
+    uses_labels: ClassVar[bool] = False
+
+    def __init__(self, backbone: Backbone, options: Any, corpus: Corpus) -> None:
+        """Raises SettingsError if the corpus cannot serve the method."""
+        super().__init__()
+        self.backbone = backbone
+        self.options = options
+        self.corpus = corpus
+        self.frames = backbone.encoder.frames
+
+    def sample(self, rng: np.random.Generator, count: int) -> list[Sample]:
+        """The joint batch of all ranks, as a pure function of `rng`. Ranks take equal, contiguous slices."""
+        raise NotImplementedError
+
+    def forward(self, clips: Tensor, targets: dict[str, Tensor]) -> Step:
+        """Normalised (samples, views, 3, T, H, W) clips and the samples' stacked targets, for this rank's slice."""
+        raise NotImplementedError
+
+    def after_step(self, progress: float) -> None:
+        """Called after each optimiser step, with the share of training done."""
+
+    def warning(self, metrics: dict[str, float]) -> str | None:
+        """What the metrics, averaged over recent steps late in training, show to be going wrong."""
+        return None
+
+
+def check_batch(count: int, *, least: int, multiple: int = 1, reason: str) -> None:
+    if count < least or count % multiple:
+        wanted = f"at least {least}" + (f" and a multiple of {multiple}" if multiple > 1 else "")
+        raise SettingsError(f"A batch of {count} cannot work: {reason}. Make pretrain.batch_size {wanted}.")

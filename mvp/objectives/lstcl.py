@@ -1,0 +1,59 @@
+"""Long-Short Temporal Contrastive Learning (Wang et al., CVPR 2022) in MoCo v3: a short view must match a long one.
+
+This is the sequence variant that the MVP paper reports. Its values are MoCo v3's, unconfirmed for LSTCL.
+"""
+
+import copy
+import math
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from mvp.aggregators import scaled
+from mvp.backbone import Backbone
+from mvp.contrastive import contrast
+from mvp.distributed import joint_rows
+from mvp.objectives.base import Step
+from mvp.objectives.heads import batch_norm_mlp
+from mvp.objectives.two_views import TwoViewOptions, TwoViews
+from mvp.objectives.views import Share
+from mvp.requests import Corpus
+
+
+class LSTCLOptions(TwoViewOptions):
+    long_stride: PositiveInt = 4  # the long view takes every fourth clip
+    momentum: Share = 0.99  # at the start; it rises to 1 on a cosine
+    temperature: PositiveFloat = 0.2
+
+
+class LSTCL(TwoViews):
+    Options = LSTCLOptions
+    aggregator = "attention"
+    options: LSTCLOptions
+
+    def __init__(self, backbone: Backbone, options: LSTCLOptions, corpus: Corpus) -> None:
+        super().__init__(backbone, options, corpus, second_stride=options.long_stride)
+        hidden = scaled(4096, backbone.width)
+        self.projector = batch_norm_mlp([backbone.width, hidden, hidden, 256], norm_output=True)
+        self.predictor = batch_norm_mlp([256, hidden, 256], norm_output=True)
+        self.momentum_backbone = copy.deepcopy(backbone).requires_grad_(False)
+        self.momentum_projector = copy.deepcopy(self.projector).requires_grad_(False)
+
+    def forward(self, clips: Tensor, targets: dict[str, Tensor]) -> Step:
+        views = self.by_view(clips)
+        with torch.no_grad():
+            keys = self.momentum_projector(self.momentum_backbone.pool(self.momentum_backbone.encode(views)))
+        queries = self.predictor(self.projector(self.backbone.pool(self.backbone.encode(views))))
+        rows, temperature = joint_rows(clips), self.options.temperature
+        short_to_long = contrast(queries[0::2], keys[1::2], rows, temperature)
+        long_to_short = contrast(queries[1::2], keys[0::2], rows, temperature)
+        loss = 2 * temperature * (short_to_long.loss + long_to_short.loss)
+        return Step(loss, {"accuracy": (short_to_long.accuracy + long_to_short.accuracy) / 2})
+
+    @torch.no_grad()
+    def after_step(self, progress: float) -> None:
+        rate = (1 - self.options.momentum) * (1 + math.cos(math.pi * progress)) / 2
+        online = nn.ModuleList([self.backbone, self.projector]).parameters()
+        averaged = nn.ModuleList([self.momentum_backbone, self.momentum_projector]).parameters()
+        torch._foreach_lerp_(list(averaged), list(online), rate)
