@@ -1,0 +1,52 @@
+"""Cuts a video into clips: the one path from a file to stored pixels, for shards and excerpts alike."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import av
+import numpy as np
+
+from mvp.requests import CLIP_FRAMES
+from pipelines.video.clips import ClipEncoder
+from pipelines.video.decoders import Request, frames_on_screen, misread
+from pipelines.video.faults import TooShort, reading_source
+from pipelines.video.pictures import Shaper, planes_of
+from pipelines.video.settings import ShardSettings
+from pipelines.video.timeline import read_timeline
+from pipelines.video.workers import heartbeat
+
+MAX_DISAGREEMENT = 2.5  # mean difference of a plane between two decoders, in 8-bit levels; rounding stays below it
+
+
+class Cutter:
+    def __init__(self, path: Path, settings: ShardSettings, crop: Sequence[float] | None) -> None:
+        self.settings = settings
+        self.timeline = read_timeline(path)
+        self.shaper = Shaper(self.timeline.first, self.timeline.pixel_aspect, crop, settings.short_side)
+        self.count = self.timeline.count_clips(settings.rate)
+        if not self.count:
+            raise TooShort(f"too short: a clip takes {CLIP_FRAMES} frames at {settings.fps:g} per second")
+
+    def cut(self, clips: range | list[int], threads: int, may_jump: bool = False) -> Generator[bytes, None, None]:
+        """The MP4 files of some clips, whose numbers must rise."""
+        settings, shaper, first = self.settings, self.shaper, self.timeline.first
+        colour = shaper.matrix, first.color_primaries, first.color_trc
+        encoder = ClipEncoder(shaper.width, shaper.height, settings.rate, settings.quantiser, colour)
+        wanted = self.timeline.pictures_shown(clips, settings.rate)
+        request = Request(self.timeline, wanted, threads, settings.hardware, may_jump)
+        with reading_source(), closing(frames_on_screen(settings.decoder, request)) as frames:
+            for place, frame in enumerate(frames):
+                heartbeat()
+                picture = shaper(frame)
+                if settings.decoder != "pyav" and place == wanted[0] == 0:
+                    self._check_first_picture(picture)
+                encoder.add(picture)
+                if (place + 1) % CLIP_FRAMES == 0:
+                    yield encoder.finish(clips[place // CLIP_FRAMES])
+
+    def _check_first_picture(self, picture: av.VideoFrame) -> None:
+        """Catch a decoder that takes another stream, start, orientation or colour range than the file states."""
+        for theirs, ours in zip(planes_of(picture), planes_of(self.shaper(self.timeline.first)), strict=True):
+            if np.abs(theirs.astype(np.int16) - ours).mean() > MAX_DISAGREEMENT:
+                raise misread(self.settings.decoder, "its first picture is wrong")

@@ -1,0 +1,152 @@
+"""Builds the artifact of each video, in worker processes."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pipelines.files import checksum
+from pipelines.sources import Source
+from pipelines.store import Artifact, Spec, Store
+from pipelines.video.faults import Interrupted, TooShort, Unusable, reading_source
+from pipelines.video.settings import ShardSettings
+from pipelines.video.tars import write_tars
+from pipelines.video.workers import Worker, heartbeat, watched
+
+VERSION = 1
+ATTEMPTS = 2
+
+
+@dataclass(frozen=True)
+class Order:
+    """One video to shard."""
+
+    store: Store
+    settings: ShardSettings
+    video_id: str
+    source: Source
+    crop: list[float] | None
+    force: bool = False
+    threads: int = 1
+
+    def spec(self, source_checksum: str) -> Spec:
+        inputs = {"video_id": self.video_id, "source": source_checksum, "crop": self.crop}
+        return Spec("shards", VERSION, self.settings.affecting_pixels(), inputs)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    video_id: str
+    artifact: Artifact | None  # it holds the shards, or the reason why there are none
+    decoded: bool = False
+    fault: str = ""  # why there is no artifact
+
+
+def shard_all(orders: Sequence[Order], cores: int, on_progress: Callable[[float], None]) -> Iterator[Outcome]:
+    """Yield outcomes as they come, and report the source bytes that have been worked through."""
+    workers: dict[int, Worker] = {}
+    lock, stopping = threading.Lock(), threading.Event()
+
+    def own_worker(stall_sec: float) -> Worker:
+        with lock:
+            if stopping.is_set():
+                raise Interrupted("the run was stopped")
+            worker = workers.get(threading.get_ident())
+            if worker is None or not worker.alive:
+                worker = workers[threading.get_ident()] = Worker(stall_sec)
+            return worker
+
+    def attend(order: Order) -> Outcome:
+        reported, fault = 0.0, ""
+
+        def advance(share: float) -> None:
+            nonlocal reported
+            with lock:
+                on_progress(max(share - reported, 0) * order.source.size)
+            reported = max(share, reported)
+
+        for _ in range(ATTEMPTS):
+            try:
+                outcome = own_worker(order.settings.stall_sec).call(shard_video, order, on_progress=advance)
+                break
+            except Interrupted as error:
+                fault = str(error)
+        else:
+            outcome = Outcome(order.video_id, None, fault=fault)
+        advance(1)
+        return outcome
+
+    attendants = ThreadPoolExecutor(cores)
+    try:
+        for future in as_completed([attendants.submit(attend, order) for order in share_cores(orders, cores)]):
+            yield future.result()
+    finally:
+        with lock:
+            stopping.set()
+        attendants.shutdown(wait=False, cancel_futures=True)
+        for worker in workers.values():
+            worker.kill()
+        attendants.shutdown()
+        for worker in workers.values():
+            worker.close()
+
+
+def share_cores(orders: Sequence[Order], cores: int) -> Iterator[Order]:
+    """Largest first. A video gets threads by its share of the work left, so that the last ones leave no core idle."""
+    left = sum(order.source.size for order in orders)
+    for order in sorted(orders, key=lambda order: -order.source.size):
+        yield replace(order, threads=max(round(cores * order.source.size / max(left, 1) + 0.4), 1))
+        left -= order.source.size
+
+
+def shard_batch(orders: Sequence[Order]) -> list[Outcome]:
+    """What one core of a cluster does."""
+    return list(shard_all(orders, 1, lambda amount: None))
+
+
+def shard_video(order: Order) -> Outcome:
+    """Runs in a worker."""
+    with reading_source():
+        source = Source.glance(order.store, order.source.path)
+        known = source.remembered()
+        source_checksum = known or checksum(source.path)
+    if not known:
+        source.remember(source_checksum)
+    written: list[Path] = []
+    write = partial(_write, replace(order, source=source), written)
+    artifact = order.store.build(order.spec(source_checksum), write, force=order.force)
+    return Outcome(order.video_id, artifact, decoded=bool(written) and "skipped" not in artifact.facts)
+
+
+def _write(order: Order, written: list[Path], folder: Path) -> dict[str, Any]:
+    written.append(folder)
+    try:
+        facts = _write_clips(order, folder)
+    except Unusable as verdict:
+        for file in folder.iterdir():
+            file.unlink()
+        facts = {"skipped": str(verdict), "damaged": not isinstance(verdict, TooShort)}
+    with reading_source():
+        if order.source.has_changed():
+            raise Interrupted("the file changed while it was read")
+    return facts
+
+
+def _write_clips(order: Order, folder: Path) -> dict[str, Any]:
+    from pipelines.video.cutting import Cutter  # only workers load the decoders
+
+    def reporting(clips: Iterator[bytes]) -> Iterator[bytes]:
+        for done, clip in enumerate(clips, 1):
+            heartbeat(done / cutter.count)
+            yield clip
+
+    with watched():
+        cutter = Cutter(order.source.path, order.settings, order.crop)
+        with closing(cutter.cut(range(cutter.count), order.threads)) as clips:
+            write_tars(folder, order.video_id, reporting(clips), order.settings.rate)
+    size = {"width": cutter.shaper.width, "height": cutter.shaper.height}
+    return {"clips": cutter.count, **size, "origin_sec": cutter.timeline.origin_sec}
