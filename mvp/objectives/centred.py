@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
+from mvp.colour import Share
 from mvp.contrastive import forecast_nce, unit
 from mvp.distributed import gather
 from mvp.objectives.base import Step, check_batch
 from mvp.objectives.multiscale import MVP, MVPOptions
-from mvp.objectives.views import Share
 from mvp.requests import Sample
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from mvp.aggregators import scaled
 from mvp.backbone import Backbone

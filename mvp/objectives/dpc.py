@@ -7,20 +7,20 @@ from typing import cast
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 
 from mvp.aggregators import RegionGRU, orthogonal
 from mvp.backbone import Backbone
+from mvp.colour import Share
 from mvp.objectives.next_clips import NextClips, NextClipsOptions
-from mvp.objectives.views import Hue, Share
+from mvp.objectives.views import Hue
 from mvp.requests import Corpus, View
 
 
 class DPCOptions(NextClipsOptions):
-    brightness: NonNegativeFloat = 0.5
-    contrast: NonNegativeFloat = 0.5
-    saturation: NonNegativeFloat = 0.5
+    brightness: Share = 0.5
+    contrast: Share = 0.5
+    saturation: Share = 0.5
     hue: Hue = 0.25
     colour_probability: Share = 1.0
     grey: Share = 0.5
@@ -39,7 +39,8 @@ class DPC(NextClips):
     def views(self, rng: np.random.Generator, video: int, starts: np.ndarray) -> list[View]:
         crop = self.options.crop(rng, self.corpus, video)
         clips = starts[:, None] + np.arange(self.frames)
-        return [View(video, numbers, crop, self.jitter.draw(rng, self.frames)) for numbers in clips]
+        colours = self.jitter.draw(rng, clips.size).reshape(*clips.shape, -1)
+        return [View(video, numbers, crop, colour) for numbers, colour in zip(clips, colours, strict=True)]
 
     def predict(self, observed: Tensor, future: Tensor) -> tuple[Tensor, Tensor]:
         gru = cast(RegionGRU, self.backbone.aggregator)

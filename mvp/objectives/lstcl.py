@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from mvp.aggregators import scaled
 from mvp.backbone import Backbone
+from mvp.colour import Share
 from mvp.contrastive import contrast
 from mvp.distributed import joint_rows
 from mvp.objectives.base import Step
 from mvp.objectives.heads import batch_norm_mlp
 from mvp.objectives.two_views import TwoViewOptions, TwoViews
-from mvp.objectives.views import Share
 from mvp.requests import Corpus
 
 

@@ -6,9 +6,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvp.backbone import Backbone
+from mvp.colour import Share
 from mvp.config import SettingsError
 from mvp.objectives.base import Objective, Step, check_batch
-from mvp.objectives.views import Share, ViewOptions, clip_views
+from mvp.objectives.views import ViewOptions, clip_views
 from mvp.requests import CLIP_FRAMES, Corpus, Sample
 from mvp.sampling import whole_clips
 

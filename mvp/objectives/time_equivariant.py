@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvp.backbone import Backbone
+from mvp.colour import Share
 from mvp.config import SettingsError
 from mvp.contrastive import contrast
 from mvp.distributed import joint_rows
 from mvp.objectives.base import Objective, Step, check_batch
 from mvp.objectives.heads import batch_norm_mlp
-from mvp.objectives.views import AreaRange, Share, ViewOptions
+from mvp.objectives.views import AreaRange, ViewOptions
 from mvp.requests import Corpus, Sample, View
 from mvp.sampling import Footage, Spot
 

@@ -1,13 +1,14 @@
 """What CVRL, LSTCL and ConST-CL share: two views of one window of a video, each augmented in its own way."""
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from mvp.backbone import Backbone
+from mvp.colour import Share
 from mvp.config import SettingsError
 from mvp.objectives.base import Objective, check_batch
-from mvp.objectives.views import AreaRange, AspectRange, Hue, Share, ViewOptions, clip_views
+from mvp.objectives.views import AreaRange, AspectRange, Hue, ViewOptions, clip_views
 from mvp.requests import Corpus, Sample
 from mvp.sampling import Footage, Spot, sequence_starts, whole_clips
 
@@ -20,9 +21,9 @@ class TwoViewOptions(ViewOptions):
     temperature: PositiveFloat = 0.1
     crop_area: AreaRange | None = (0.3, 1.0)
     crop_aspect: AspectRange = (0.5, 2.0)
-    brightness: NonNegativeFloat = 0.8
-    contrast: NonNegativeFloat = 0.8
-    saturation: NonNegativeFloat = 0.8
+    brightness: Share = 0.8
+    contrast: Share = 0.8
+    saturation: Share = 0.8
     hue: Hue = 0.2
     grey: Share = 0.2
     first_blur: Share = 1.0

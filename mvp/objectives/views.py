@@ -6,9 +6,9 @@ The options are flat, so that overriding one of them leaves the method's own def
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
+from pydantic import AfterValidator, Field, PositiveFloat
 
-from mvp.colour import ColourJitter
+from mvp.colour import ColourJitter, Share
 from mvp.config import Settings
 from mvp.crops import resized_crop, scale_jitter_crop
 from mvp.requests import Corpus, Crop, View
@@ -20,7 +20,6 @@ def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     return bounds
 
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Hue = Annotated[float, Field(ge=0, le=0.5)]
 Area = Annotated[float, Field(gt=0, le=1)]
 AreaRange = Annotated[tuple[Area, Area], AfterValidator(_ascending)]
@@ -32,9 +31,9 @@ class ViewOptions(Settings):
 
     crop_area: AreaRange | None = None  # share of the picture; None gives MVP's square of 224 in 248 to 280 lines
     crop_aspect: AspectRange = (3 / 4, 4 / 3)  # used with crop_area
-    brightness: NonNegativeFloat = 0.4
-    contrast: NonNegativeFloat = 0.4
-    saturation: NonNegativeFloat = 0.4
+    brightness: Share = 0.4
+    contrast: Share = 0.4
+    saturation: Share = 0.4
     hue: Hue = 0.1
     colour_probability: Share = 0.8
     grey: Share = 0.0
