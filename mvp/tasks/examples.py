@@ -1,0 +1,87 @@
+"""What a task may see of each example, and what it has to predict."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mvp.tasks.labels import Labels
+
+
+@dataclass(frozen=True)
+class Examples:
+    keys: list[str]
+    video: np.ndarray  # (examples,): rows of Labels.video_ids
+    first_frames: np.ndarray  # (examples, views, clips), at the shards' rate; -1 throughout where nothing may be seen
+    targets: dict[str, np.ndarray]
+    groups: np.ndarray  # "" where unknown
+    units: np.ndarray  # examples of one unit are held out and resampled together
+    unseen: np.ndarray  # the group has no training video
+    rule: str  # how they were made, for the line beside a score
+    crops: np.ndarray  # (views,): 0 is the centre, 1 to 4 are the corners, 5 to 9 are those mirrored
+    frame_stride: int = 1
+    context: dict[str, Any] = field(default_factory=dict)  # whatever else fitting or scoring reads, as plain data
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        arrays = {name: getattr(self, name)[rows] for name in ("video", "first_frames", "groups", "units", "unseen")}
+        keys = [self.keys[row] for row in np.arange(len(self))[rows]]
+        return replace(self, keys=keys, targets={name: value[rows] for name, value in self.targets.items()}, **arrays)
+
+    @property
+    def visible(self) -> np.ndarray:
+        return self.first_frames[:, 0, 0] >= 0
+
+    def fingerprint(self) -> str:
+        """Leaves out the row numbers of the videos, which shift when an unrelated video is added."""
+        arrays = {"frames": self.first_frames, "crops": self.crops, "unseen": self.unseen, **self.targets}
+        layout = {name: (array.shape, array.dtype.str) for name, array in arrays.items()}
+        plain = [self.keys, self.groups.tolist(), self.units.tolist(), self.rule, self.frame_stride, self.context]
+        digest = hashlib.sha256(json.dumps([layout, *plain]).encode())
+        for array in arrays.values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:24]
+
+
+def make_examples(
+    labels: Labels,
+    split: str,
+    *,
+    keys: list[str],
+    video: np.ndarray,
+    first_frames: np.ndarray,
+    targets: dict[str, np.ndarray],
+    rule: str,
+    crops: np.ndarray | None = None,
+    frame_stride: int = 1,
+) -> Examples:
+    """Add what all tasks share, and drop the training examples that would show a redacted stretch."""
+    examples = Examples(
+        keys=keys,
+        video=video,
+        first_frames=first_frames,
+        targets=targets,
+        groups=labels.groups[video],
+        units=labels.units(split)[video],
+        unseen=labels.unseen[video],
+        rule=rule,
+        crops=np.zeros(first_frames.shape[1], int) if crops is None else crops,
+        frame_stride=frame_stride,
+        context={"names": labels.names, "frequent": {kind: mask.tolist() for kind, mask in labels.frequent.items()}},
+    )
+    if split != "train" or not len(labels.redacted.video):
+        return examples
+    ends = first_frames + (labels.clip_frames - 1) * frame_stride + 1
+    redacted = labels.is_redacted(video[:, None, None], first_frames / labels.fps, ends / labels.fps)
+    return examples[~redacted.any(axis=(1, 2))]
+
+
+def class_sets(classes: np.ndarray, count: int) -> np.ndarray:
+    """Class ids (examples, steps) to which classes occur (examples, count). An id of -1 is no class."""
+    present = np.zeros((len(classes), count + 1), bool)
+    np.put_along_axis(present, classes, True, axis=1)
+    return present[:, :count]

@@ -1,0 +1,86 @@
+"""Fits any head to cached features, with its settings chosen on held-out training videos."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mvp.tasks.heads import Head
+from mvp.tasks.settings import ProbeSettings
+
+H = TypeVar("H", bound=Head)
+Targets = dict[str, Tensor]
+MIN_STEPS = 8  # per epoch, so that a small dataset is not left half fitted
+
+
+def held_out(units: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Mark whole units for tuning. Of a lone video, its last examples."""
+    names, unit = np.unique(units, return_inverse=True)
+    if len(names) == 1:
+        return np.arange(len(units))[::-1] < max(1, share * len(units) // 1)
+    order = np.argsort([hashlib.sha256(f"{seed} {name}".encode()).hexdigest() for name in names])
+    return np.isin(unit, order[: max(1, round(share * len(names)))])
+
+
+def rows_of(targets: Targets, rows: Tensor) -> Targets:
+    return {name: target[rows] for name, target in targets.items()}
+
+
+def train(head: H, features: Tensor, targets: Targets, probe: ProbeSettings, rate: float, decay: float, seed: int) -> H:
+    """Adam on a cosine. The penalty is part of the loss, so the optimum does not depend on the schedule."""
+    batches = min(len(features) // 2 or 1, max(MIN_STEPS, math.ceil(len(features) / probe.batch_size)))
+    weights = [value for name, value in head.named_parameters() if name.endswith("_weight")]
+    biases = [value for name, value in head.named_parameters() if name.endswith("_bias")]
+    optimiser = torch.optim.Adam([{"params": weights, "weight_decay": decay}, {"params": biases}], fused=True)
+    generator = torch.Generator().manual_seed(seed)
+    for epoch in range(probe.epochs):
+        order = torch.randperm(len(features), generator=generator).to(features.device)
+        for batch, rows in enumerate(order.tensor_split(batches)):
+            progress = (epoch + batch / batches) / probe.epochs
+            for group in optimiser.param_groups:
+                group["lr"] = rate / math.sqrt(features.shape[1]) * (1 + math.cos(math.pi * progress)) / 2
+            head.loss(features[rows], rows_of(targets, rows)).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+    return head
+
+
+@torch.no_grad()
+def mean_loss(head: Head, features: Tensor, targets: Targets) -> float:
+    order = torch.randperm(len(features), generator=torch.Generator().manual_seed(0)).to(features.device)
+    total = sum(len(rows) * head.loss(features[rows], rows_of(targets, rows)) for rows in order.split(1024))
+    return float(total) / len(features)
+
+
+def fit_head(
+    initial: Callable[[Tensor, Targets], H],
+    features: np.ndarray,
+    targets: dict[str, np.ndarray],
+    held: np.ndarray,
+    probe: ProbeSettings,
+    seed: int,
+    device: str,
+) -> tuple[H, H, dict[str, Tensor]]:
+    """The best head without the held rows, the head with its settings on all rows, and those settings."""
+    inputs, mask = torch.as_tensor(features).to(device), torch.as_tensor(held).to(device)
+    answers = {name: torch.as_tensor(target).to(device) for name, target in targets.items()}
+    rest, check = (inputs[~mask], rows_of(answers, ~mask)), (inputs[mask], rows_of(answers, mask))
+    best = None
+    for rate in probe.learning_rates:
+        previous = math.inf
+        for decay in sorted(probe.weight_decays, reverse=True):
+            head = train(initial(*rest), *rest, probe, rate, decay, seed)
+            loss = mean_loss(head, *check)
+            if best is None or loss < best[0]:
+                best = (loss, head, rate, decay)
+            if loss > previous * 1.01:  # overfitting has set in, and weaker penalties would add to it
+                break
+            previous = loss
+    assert best is not None
+    _, trial, rate, decay = best
+    final = train(initial(inputs, answers), inputs, answers, probe, rate, decay, seed)
+    return trial.cpu(), final.cpu(), {"learning_rate": torch.tensor(rate), "weight_decay": torch.tensor(decay)}

@@ -1,0 +1,53 @@
+"""Order-agnostic forecasting (Tan et al., 2023): which verbs and nouns occur among the next actions?"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mvp.tasks.base import State
+from mvp.tasks.examples import Examples, class_sets
+from mvp.tasks.label_task import LabelTask
+from mvp.tasks.labels import Labels
+from mvp.tasks.predictors import Predictor
+from mvp.tasks.scores import Evaluation, precision_scores, show_samples
+from mvp.tasks.windows import action_windows
+
+KINDS = ("verb", "noun")
+
+
+def set_targets(labels: Labels, targets: dict[str, np.ndarray], horizon: int) -> dict[str, np.ndarray]:
+    return {f"{kind}_set": class_sets(targets[kind][:, :horizon], len(labels.names[kind])) for kind in KINDS}
+
+
+def score_sets(predictor: Predictor, examples: Examples, labels: Labels, seed: int, note: str = "") -> Evaluation:
+    batches = [{kind: values[f"{kind}_set"][:, 0] for kind in KINDS} for _, values in predictor.batches()]
+    logits = {kind: torch.cat([batch[kind] for batch in batches]) for kind in KINDS}
+
+    def describe(row: int) -> tuple[list[str], list[str]]:
+        predicted, true = [], []
+        for kind in KINDS:
+            present = np.flatnonzero(examples.targets[f"{kind}_set"][row])
+            predicted += [labels.names[kind][index] for index in logits[kind][row].topk(len(present)).indices]
+            true += [labels.names[kind][index] for index in present]
+        return predicted, true
+
+    # Ranked by logit, since sigmoids near 0 and 1 round into ties.
+    scores, classes = precision_scores(examples, {kind: logits[kind].numpy() for kind in KINDS}, labels, note)
+    predictions = {f"{kind}_probabilities": logits[kind].sigmoid().numpy() for kind in KINDS}
+    return Evaluation(scores, classes, show_samples(examples, labels, seed, describe), predictions)
+
+
+class OrderAgnostic(LabelTask):
+    outputs = ("verb_set", "noun_set")
+
+    def needs(self) -> str:
+        length = self.protocol.observed + self.protocol.agnostic_horizon
+        return f"{length} labelled actions in a row (protocol.observed + protocol.agnostic_horizon)"
+
+    def make_examples(self, split: str) -> Examples:
+        windows = action_windows(self.labels, self.protocol, split, self.protocol.agnostic_horizon)
+        return replace(windows, targets=set_targets(self.labels, windows.targets, self.protocol.agnostic_horizon))
+
+    def score(self, predictor: Predictor, tuned: State, seed: int) -> Evaluation:
+        return score_sets(predictor, self.examples("val"), self.labels, seed)

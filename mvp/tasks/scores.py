@@ -1,0 +1,130 @@
+"""Scores with their intervals and protocol lines."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mvp.tasks.examples import Examples
+from mvp.tasks.labels import Labels
+from mvp.tasks.metrics import area_under, average_precisions, edit_distances, streams
+
+RESAMPLES = 400
+SHOWN = 6  # example forecasts per evaluation
+
+
+@dataclass(frozen=True)
+class Score:
+    metric: str
+    value: float
+    examples: int
+    low: float | None  # 95% interval; None with a single video or group
+    high: float | None
+    protocol: str
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: list[Score]
+    classes: list[dict[str, Any]] = field(default_factory=list)  # kind, name, value, count
+    samples: list[dict[str, Any]] = field(default_factory=list)  # key, video_id, first_frames, predicted, true
+    predictions: dict[str, np.ndarray] = field(default_factory=dict)  # in the order of the examples
+
+
+class Population:
+    """Some of the evaluation examples, with bootstrap resamples of their videos or groups."""
+
+    def __init__(self, examples: Examples, rows: np.ndarray, suffix: str = "", note: str = ""):
+        self.rows, self.suffix = rows, suffix
+        names, self.units = np.unique(examples.units[rows], return_inverse=True)
+        # A fixed seed: every method meets the same resamples. The first column is the data as it is.
+        draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
+        self.weights = np.column_stack([np.ones(len(names)), draws.T])
+        self.rule = f"{examples.rule}; {(~examples.visible[rows]).sum()} blind fallbacks{note}"
+
+    def score(self, metric: str, values: np.ndarray, note: str) -> Score:
+        """`values` has the metric under each column of the weights."""
+        low, high = np.nanpercentile(values[1:], [2.5, 97.5]).tolist() if len(self.weights) > 1 else (None, None)
+        return Score(metric + self.suffix, float(values[0]), len(self.rows), low, high, f"{self.rule}; {note}")
+
+    def mean(self, metric: str, per_example: np.ndarray, note: str) -> Score:
+        totals = np.bincount(self.units, per_example[self.rows]) @ self.weights
+        return self.score(metric, totals / (np.bincount(self.units) @ self.weights), note)
+
+
+def populations(examples: Examples) -> Iterator[Population]:
+    yield Population(examples, np.arange(len(examples)))
+    if examples.unseen.any() and not examples.unseen.all():
+        yield Population(examples, np.flatnonzero(examples.unseen), "_unseen", "; groups unseen in training")
+
+
+def mean_scores(examples: Examples, per_example: dict[str, np.ndarray], note: str) -> list[Score]:
+    return [some.mean(name, values, note) for some in populations(examples) for name, values in per_example.items()]
+
+
+def true_sequences(examples: Examples, prefix: str = "") -> np.ndarray:
+    return np.stack([examples.targets[f"{prefix}verb"], examples.targets[f"{prefix}noun"]], axis=-1)
+
+
+def distance_scores(examples: Examples, candidates: np.ndarray, rule: str, suffix: str = "") -> list[Score]:
+    """Edit distances of verb-noun sequences (examples, K, Z, 2)."""
+    truth = streams(true_sequences(examples))
+    curves = {kind: edit_distances(ours, truth[kind]) for kind, ours in streams(candidates).items()}
+    values = {f"ed_{kind}{suffix}": curve[:, -1] for kind, curve in curves.items()}
+    values |= {f"aued_{kind}{suffix}": area_under(curve) for kind, curve in curves.items()}
+    return mean_scores(examples, values, f"plain Levenshtein, best of {candidates.shape[1]} {rule}")
+
+
+def precision_scores(
+    examples: Examples, logits: dict[str, np.ndarray], labels: Labels, note: str = ""
+) -> tuple[list[Score], list[dict[str, Any]]]:
+    """mAP over the classes that have a positive, and the AP of each. `logits` has verbs and nouns."""
+    scores, classes = [], []
+    for some in populations(examples):
+        means = []
+        for kind, values in logits.items():
+            positive = examples.targets[f"{kind}_set"][some.rows]
+            precisions = average_precisions(values[some.rows], positive, some.units, some.weights)
+            present = positive.any(axis=0)
+            parts = {"": present}
+            if kind in labels.frequent:
+                parts |= {"_frequent": present & labels.frequent[kind], "_rare": present & ~labels.frequent[kind]}
+            for part, chosen in parts.items():
+                if chosen.any():
+                    mean = np.ma.masked_invalid(precisions[chosen]).mean(axis=0).filled(np.nan)
+                    scores.append(some.score(f"map_{kind}{part}", mean, f"{note}{chosen.sum()} classes"))
+            means.append(np.nanmean(precisions[present], axis=0))
+            if not some.suffix:
+                classes += class_rows(kind, labels, precisions[:, 0], positive.sum(axis=0))
+        scores.append(some.score("map_mean", np.mean(means, axis=0), f"{note}mean of verbs and nouns"))
+    return scores, classes
+
+
+def class_rows(kind: str, labels: Labels, values: np.ndarray, counts: np.ndarray) -> list[dict[str, Any]]:
+    return [
+        {"kind": kind, "name": labels.names[kind][row], "value": float(values[row]), "count": int(counts[row])}
+        for row in np.flatnonzero(counts)
+    ]
+
+
+def name_seed(name: str, seed: int) -> list[int]:
+    """A seed that follows an example or a video wherever it stands in a list."""
+    return [seed, zlib.crc32(name.encode())]
+
+
+def show_samples(
+    examples: Examples, labels: Labels, seed: int, describe: Callable[[int], tuple[list[str], list[str]]]
+) -> list[dict[str, Any]]:
+    """A few examples, the same for every method. `describe` gives the predicted and the true names of a row."""
+    rows = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(examples.visible))[:SHOWN])
+    return [
+        {
+            "key": examples.keys[row],
+            "video_id": labels.video_ids[examples.video[row]],
+            "first_frames": examples.first_frames[row, examples.crops == 0].ravel().tolist(),
+            **dict(zip(("predicted", "true"), describe(row), strict=True)),
+        }
+        for row in rows
+    ]
