@@ -1,0 +1,168 @@
+"""Ego4D v1 and v2: long-term anticipation labels and summaries, on whole videos or benchmark clips.
+
+Annotations count seconds on the whole video's own clock, whose first picture is often at 0.021 s, and a clip file
+starts at a whole frame of its video. So each file has an origin on that clock, which is subtracted from every time.
+"""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from data_specs import ego4d_files as files
+from data_specs import schemas
+from data_specs.catalog import Catalog
+from data_specs.disk import within_limit
+from data_specs.ego4d_layout import TAXONOMY, Download, locate
+from data_specs.errors import DataError
+from data_specs.reading import Parse, Reading, Video, class_table, some, table, video_table
+
+LTA_FILES = {"train": "fho_lta_train.json", "val": "fho_lta_val.json", "test": "fho_lta_test_unannotated.json"}
+LEFT_VIEW = (0.0, 0.0, 0.5, 1.0)
+UNLISTED = {"first_picture_sec": 0.0, "fps": files.FPS, "redacted": ()}
+
+
+class Source(NamedTuple):
+    """A file, on disk or only annotated, and where it lies in its whole video."""
+
+    video: Video
+    video_uid: str
+    origin_sec: float
+
+    def cut(self, start_sec: float, end_sec: float) -> tuple[float, float]:
+        """The part of a stretch that this file holds, in the file's time. Empty if the end is not after the start."""
+        return max(start_sec - self.origin_sec, 0.0), min(end_sec - self.origin_sec, self.video.duration_sec or np.inf)
+
+
+def read(reading: Reading) -> Catalog:
+    download = locate(reading.settings)
+    names = files.taxonomy(download.annotations / TAXONOMY)
+    actions = _actions(reading, download.annotations, names)
+    sources, notes = _sources(reading, download, actions)
+    summaries = schemas.SUMMARIES.empty_table()
+    if reading.summaries:
+        narration = download.annotations / "narration.json"
+        if narration.is_file():
+            stretches = reading.remember(within_limit(narration, files.MAX_NARRATION_BYTES), files.ego4d_summaries)
+            summaries = _summaries(stretches, sources)
+        else:
+            notes.append(f"{narration} is absent, so there are no summaries.")
+    return Catalog(
+        videos=video_table(source.video for source in sources.values()),
+        segments=_segments(actions, sources),
+        summaries=summaries,
+        classes=pa.concat_tables(class_table(kind, names[kind]) for kind in names),
+        notes=tuple(notes),
+    )
+
+
+def _parsed(reading: Reading, path: Path, parse: Parse) -> pa.Table:
+    return reading.remember(within_limit(path, files.MAX_JSON_BYTES), parse)
+
+
+def _actions(reading: Reading, folder: Path, names: dict[str, list[str]]) -> pa.Table:
+    parts = []
+    for split, name in LTA_FILES.items():
+        path = folder / name
+        if split == "test" and not path.exists():
+            continue
+        part = _parsed(reading, path, files.ego4d_actions)
+        for kind, known in names.items():
+            labels = part[kind].fill_null(-1).to_numpy()
+            if split == "test":
+                part = part.set_column(part.schema.get_field_index(kind), kind, pa.nulls(len(part), pa.int32()))
+            elif (wrong := np.flatnonzero((labels < 0) | (labels >= len(known)))).size:
+                raise DataError(
+                    f"{path}: clip {part['clip_uid'][wrong[0]]} has the {kind}_label {part[kind][wrong[0]]}, but "
+                    f"{TAXONOMY} lists {len(known)} {kind}s. Use both files from the same version of Ego4D."
+                )
+        parts.append(part.append_column("split", pa.repeat(split, len(part))))
+    return pa.concat_tables(parts).sort_by([("clip_uid", "ascending"), ("action_index", "ascending")])
+
+
+def _sources(reading: Reading, download: Download, actions: pa.Table) -> tuple[dict[str, Source], list[str]]:
+    """Each video as one file where the download has it whole, otherwise as its clips."""
+    metadata: dict[str, dict[str, Any]] = defaultdict(lambda: UNLISTED)
+    clips: dict[str, dict[str, Any]] = {}
+    if download.metadata is not None:
+        metadata |= {
+            row["video_uid"]: row for row in _parsed(reading, download.metadata, files.ego4d_videos).to_pylist()
+        }
+        if download.clips:
+            listed = _parsed(reading, download.metadata, files.ego4d_clips).to_pylist()
+            clips = {clip["clip_uid"]: clip for clip in listed if clip["clip_uid"] in download.clips}
+    labelled: dict[str, set[str]] = defaultdict(set)  # the splits in each clip and each whole video
+    for clip in actions.group_by([*files.CLIPS.names, "split"]).aggregate([]).to_pylist():
+        clips[clip["clip_uid"]] = clip
+        labelled[clip["clip_uid"]].add(clip["split"])
+        if len(labelled[clip["clip_uid"]]) > 1:
+            raise DataError(f"{download.annotations}: clip {clip['clip_uid']} is in two splits. Keep it in one file.")
+    for clip in clips.values():
+        labelled[clip["video_uid"]] |= labelled[clip["clip_uid"]]
+
+    parents = {clip["video_uid"] for clip in clips.values()}
+    in_clips = {clips[uid]["video_uid"] for uid in download.clips if uid in clips} if download.videos else parents
+    whole = (parents - in_clips if download.clips else parents) | download.videos.keys()
+    sources = {}
+    for uid in whole:
+        sources[uid] = _source(uid, download.videos.get(uid), metadata[uid], labelled, None)
+    for uid, clip in clips.items():
+        if clip["video_uid"] not in whole:
+            sources[uid] = _source(uid, download.clips.get(uid), metadata[clip["video_uid"]], labelled, clip)
+
+    notes = []
+    if unplaced := download.clips.keys() - clips.keys():
+        notes.append(f"Clips that ego4d.json lacks may repeat evaluation footage and are left out: {some(unplaced)}.")
+    if unused := [uid for uid, source in sources.items() if source.video.split == "unused"]:
+        notes.append(f"Unlabelled files that may hold evaluation footage are left out: {some(unused)}.")
+    return sources, notes
+
+
+def _source(
+    uid: str, path: str | None, metadata: dict[str, Any], labelled: dict[str, set[str]], clip: dict[str, Any] | None
+) -> Source:
+    video_uid, origin, duration = uid, metadata["first_picture_sec"], metadata.get("duration_sec")
+    if clip is not None:
+        video_uid = clip["video_uid"]
+        origin += clip["start_frame"] / metadata["fps"]
+        duration = (clip["end_frame"] - clip["start_frame"]) / metadata["fps"]
+    split = next((split for split in ("val", "test", "train") if split in labelled[uid]), None)
+    if split is None:
+        # A grouped video of v2.1 joins several others end to end, so it adds no footage and has no single parent.
+        evaluated = labelled[video_uid] - {"train"} or metadata.get("split_fho") in ("val", "test")
+        split = "unused" if evaluated or video_uid.startswith("grp-") else "train"
+    crop = LEFT_VIEW if metadata.get("stereo") else None
+    video = Video(uid, path, split, f"ego4d/{video_uid}", metadata.get("participant"), duration, crop=crop)
+    source = Source(video, video_uid, origin)
+    redacted = sorted(source.cut(**span) for span in metadata["redacted"])
+    return source._replace(video=video._replace(redacted=[(start, end) for start, end in redacted if end > start]))
+
+
+def _segments(actions: pa.Table, sources: dict[str, Source]) -> pa.Table:
+    ids = pa.array(sources, pa.string())
+    position = pc.coalesce(pc.index_in(actions["video_uid"], ids), pc.index_in(actions["clip_uid"], ids))
+    origins = np.array([source.origin_sec for source in sources.values()])[position.to_numpy()]
+    columns = {name: actions[name] for name in ("action_index", "split", "verb", "noun")}
+    times = {name: np.maximum(actions[name].to_numpy() - origins, 0).round(6) for name in ("start_sec", "end_sec")}
+    return pa.table(
+        {"video_id": ids.take(position), "sequence_id": actions["clip_uid"], **columns, **times}, schemas.SEGMENTS
+    )
+
+
+def _summaries(stretches: pa.Table, sources: dict[str, Source]) -> pa.Table:
+    """Each summary goes to one file: the whole video, or the clip that holds most of the stretch and at least half."""
+    files_of = defaultdict(list)
+    for _, source in sorted(sources.items()):
+        if source.video.split != "unused":
+            files_of[source.video_uid].append(source)
+    rows = []
+    for video_uid, start, end, text in zip(*stretches.to_pydict().values(), strict=True):
+        parts = [(source.video.video_id, *source.cut(start, end)) for source in files_of[video_uid]]
+        if parts:
+            video_id, first, last = max(parts, key=lambda part: round(part[2] - part[1], 6))
+            if last - first >= (1e-6 if video_id == video_uid else (end - start) / 2):
+                rows.append((video_id, round(first, 6), round(last, 6), text))
+    return table(sorted(rows), schemas.SUMMARIES)

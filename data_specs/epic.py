@@ -1,0 +1,123 @@
+"""EPIC-KITCHENS-55 and -100, in either video layout. Times come from the timestamps: the frame columns count JPEGs."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import pyarrow as pa
+
+from data_specs.catalog import Catalog
+from data_specs.disk import annotation_folder, class_id, read_columns, videos_by_name
+from data_specs.errors import DataError
+from data_specs.reading import Action, Reading, Video, class_table, segment_table, video_table
+from data_specs.times import seconds
+
+KINDS = ("verb", "noun")
+VIDEO_ID = re.compile(r"P\d\d_\d{2,3}")
+LAYOUT_DEPTH = 6  # <download>/EPIC_KITCHENS_2018/videos/train/P01/P01_01.MP4, and one to spare
+
+
+def read_55(reading: Reading) -> Catalog:
+    folder = annotation_folder(reading.settings, "EPIC_train_action_labels.csv")
+    names = {kind: _names(folder / f"EPIC_{kind}_classes.csv", f"{kind}_id", "class_key") for kind in KINDS}
+    frequent = {kind: _ids(folder / f"EPIC_many_shot_{kind}s.csv", f"{kind}_class", names[kind]) for kind in KINDS}
+    actions = _actions(folder / "EPIC_train_action_labels.csv", names)
+    durations = _durations(folder / "EPIC_video_info.csv", "video")
+    return _catalog(reading, actions, ego_topo_split(list(actions)), durations, names, frequent)
+
+
+def read_100(reading: Reading) -> Catalog:
+    folder = annotation_folder(reading.settings, "EPIC_100_validation.csv")
+    names = {kind: _names(folder / f"EPIC_100_{kind}_classes.csv", "id", "key") for kind in KINDS}
+    frequent = {}
+    for kind in KINDS:
+        tail = _ids(folder / f"EPIC_100_tail_{kind}s.csv", kind, names[kind])
+        frequent[kind] = None if tail is None else set(range(len(names[kind]))) - tail
+    train, val = (_actions(folder / f"EPIC_100_{name}.csv", names) for name in ("train", "validation"))
+    if both := train.keys() & val.keys():
+        raise DataError(f"{folder}: {min(both)} is in both the train and the validation file. Keep it in one.")
+    splits = dict.fromkeys(train, "train") | dict.fromkeys(val, "val")
+    durations = _durations(folder / "EPIC_100_video_info.csv", "video_id")
+    return _catalog(reading, train | val, splits, durations, names, frequent)
+
+
+def ego_topo_split(video_ids: list[str]) -> dict[str, str]:
+    """EGO-TOPO's rule: the first 80% of each participant's videos, rounded down, train."""
+    videos_of = defaultdict(list)
+    for video_id in sorted(video_ids):
+        videos_of[_participant(video_id)].append(video_id)
+    return {
+        video_id: "train" if position < len(own) * 4 // 5 else "val"
+        for own in videos_of.values()
+        for position, video_id in enumerate(own)
+    }
+
+
+def _participant(video_id: str) -> str:
+    return video_id.partition("_")[0]
+
+
+def _names(path: Path, id_column: str, name_column: str) -> list[str]:
+    rows = sorted(read_columns(path, (id_column, name_column), lambda number, name: (int(number), name)))
+    if [number for number, _ in rows] != list(range(len(rows))):
+        raise DataError(f"{path}: the class ids do not run from 0 without gaps. Download the file again.")
+    return [name for _, name in rows]
+
+
+def _ids(path: Path, column: str, names: list[str]) -> set[int] | None:
+    if not path.exists():
+        return None
+    return set(read_columns(path, (column,), lambda cell: class_id(cell, range(len(names)))))
+
+
+def _durations(path: Path, id_column: str) -> dict[str, float]:
+    if not path.exists():
+        return {}
+    return dict(read_columns(path, (id_column, "duration"), lambda video_id, cell: (video_id, seconds(cell))))
+
+
+def _actions(path: Path, names: dict[str, list[str]]) -> dict[str, list[Action]]:
+    verbs, nouns = (range(len(names[kind])) for kind in KINDS)
+
+    def parse(row_id: str, video_id: str, start: str, stop: str, verb: str, noun: str) -> tuple[int, str, Action]:
+        if not VIDEO_ID.fullmatch(video_id):
+            raise ValueError(f"{video_id[:40]!r} is not a video id such as P01_01")
+        action = Action(seconds(start), seconds(stop), class_id(verb, verbs), class_id(noun, nouns))
+        if action.end_sec < action.start_sec:
+            raise ValueError(f"the action stops at {stop}, before it starts at {start}")
+        return int(row_id.rpartition("_")[2]), video_id, action
+
+    id_column = "narration_id" if path.name.startswith("EPIC_100") else "uid"
+    columns = (id_column, "video_id", "start_timestamp", "stop_timestamp", "verb_class", "noun_class")
+    actions = defaultdict(list)
+    for _, video_id, action in sorted(read_columns(path, columns, parse)):  # the row's number breaks ties in time
+        actions[video_id].append(action)
+    return actions
+
+
+def _catalog(
+    reading: Reading,
+    actions: dict[str, list[Action]],
+    splits: dict[str, str],
+    durations: dict[str, float],
+    names: dict[str, list[str]],
+    frequent: dict[str, set[int] | None],
+) -> Catalog:
+    paths = videos_by_name(reading.settings.root, LAYOUT_DEPTH)
+    videos = (
+        Video(
+            video_id,
+            paths.get(video_id),
+            splits.get(video_id, "unused"),
+            f"epic/{video_id}",
+            _participant(video_id),
+            durations.get(video_id),
+        )
+        for video_id in splits.keys() | (paths.keys() & durations.keys())
+    )
+    return Catalog(
+        videos=video_table(videos),
+        segments=segment_table(actions, splits),
+        classes=pa.concat_tables(class_table(kind, names[kind], frequent[kind]) for kind in KINDS),
+        notes=tuple(f"The annotations lack the list of frequent {kind}s." for kind in KINDS if frequent[kind] is None),
+    )

@@ -1,0 +1,81 @@
+"""A user's own videos: unlabelled, in one subfolder per class, or with a CSV of actions."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from data_specs import folder_csv
+from data_specs.catalog import Catalog
+from data_specs.disk import video_files, walk, without_suffix
+from data_specs.errors import DataError
+from data_specs.reading import Reading, Video, class_table, some, video_table
+from data_specs.settings import DataSettings
+from data_specs.splits import held_out
+from data_specs.spreadsheet import SPLITS
+
+
+def read(reading: Reading) -> Catalog:
+    settings = reading.settings
+    videos = _videos(settings)
+    if sheet := _find_csv(settings):
+        return folder_csv.read(settings, sheet, videos)
+    if settings.labels != "none" and (catalog := _by_subfolder(settings, videos)):
+        return catalog
+    return Catalog(video_table(videos.values()))
+
+
+def _videos(settings: DataSettings) -> dict[str, Video]:
+    """Every file as a training video, by its path below the root."""
+    files = video_files(settings.root)
+    stems = Counter(map(without_suffix, files))
+    videos = {}
+    for below, path in files.items():
+        # Files that differ only in suffix keep it in their ids, and count as the same footage.
+        stem = without_suffix(below)
+        video_id = below if stems[stem] > 1 or stem in files else stem
+        videos[below] = Video(video_id, path, "train", f"{settings.label}/{stem}")
+    return videos
+
+
+def _find_csv(settings: DataSettings) -> Path | None:
+    place = settings.annotations or settings.root
+    if place is None or settings.labels in ("none", "subfolders"):
+        return None
+    if place.is_file():
+        return place
+    sheets = [name for name, _ in walk(place, depth=1) if name.lower().endswith((".csv", ".tsv"))]
+    sheets = [name for name in sheets if place / name != settings.ids]
+    if len(sheets) > 1:
+        raise DataError(
+            f"{place}: there are several CSV files ({some(sheets)}). "
+            "Name the one with the labels in data.annotations, or set data.labels=none."
+        )
+    if not sheets and (settings.annotations or settings.labels == "csv"):
+        raise DataError(f"{place}: there is no CSV file here. Set data.annotations to the file with the labels.")
+    return place / sheets[0] if sheets else None
+
+
+def _by_subfolder(settings: DataSettings, videos: dict[str, Video]) -> Catalog | None:
+    """Classes from <class>/<file> or <split>/<class>/<file>. None if the folders do not look like classes."""
+    folders = {below: below.split("/")[:-1] for below in videos}
+    given = {}
+    if all(parts and parts[0].lower() in SPLITS for parts in folders.values()):
+        given = folder_csv.with_validation({below: SPLITS[parts.pop(0).lower()] for below, parts in folders.items()})
+    names = sorted({parts[0] for parts in folders.values() if parts})
+    if settings.labels == "auto" and (len(names) < 2 or any(len(parts) != 1 for parts in folders.values())):
+        return None
+    if loose := [below for below, parts in folders.items() if not parts]:
+        raise DataError(f"{settings.root}: no class folder holds {some(loose)}. Move each into its class's folder.")
+
+    notes: tuple[str, ...] = (f"Each subfolder is a class ({some(names)}); data.labels=none reads them as unlabelled.",)
+    if not given:
+        members = defaultdict(set)
+        for below, parts in folders.items():
+            members[parts[0]].add(without_suffix(below))
+        validation, remarks = held_out(members.values(), settings.val_share, settings.split_seed)
+        given = {below: "val" if without_suffix(below) in validation else "train" for below in videos}
+        notes += remarks
+    class_ids = {name: index for index, name in enumerate(names)}
+    rows = (
+        video._replace(split=given[below], class_id=class_ids[folders[below][0]]) for below, video in videos.items()
+    )
+    return Catalog(video_table(rows), classes=class_table("class", names), notes=notes)

@@ -1,0 +1,27 @@
+"""HMDB51 with its three official splits. The test clips of a split are what is scored."""
+
+from data_specs.catalog import Catalog
+from data_specs.disk import annotation_folder, read_lines, videos_by_name, without_suffix
+from data_specs.reading import Reading, Video, class_table, video_table
+
+SPLIT_OF_TAG = {"0": "unused", "1": "train", "2": "val"}
+
+
+def read(reading: Reading) -> Catalog:
+    ending = f"_test_split{reading.fold}.txt"
+    folder = annotation_folder(reading.settings, f"*{ending}")
+    names = sorted(path.name.removesuffix(ending) for path in folder.glob(f"[!.]*{ending}"))
+    paths = videos_by_name(reading.settings.root)
+    videos = {}
+    for class_id, label in enumerate(names):
+        for name, split in read_lines(folder / f"{label}{ending}", _entry):
+            # Each clip is its own parent. The official splits put clips of one film on both sides, under different
+            # classes, so parents by film would remove official training clips.
+            video_id = f"{label}/{name}"
+            videos[video_id] = Video(video_id, paths.get(name), split, f"hmdb51/{video_id}", class_id=class_id)
+    return Catalog(video_table(videos.values()), classes=class_table("class", names))
+
+
+def _entry(line: str) -> tuple[str, str]:
+    name, tag = line.rsplit(maxsplit=1)
+    return without_suffix(name), SPLIT_OF_TAG[tag]

@@ -1,0 +1,100 @@
+"""The table of datasets, and the steps that follow every reader."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from data_specs import ego4d, epic, folder, hmdb51, kinetics, subset, ucf101
+from data_specs.catalog import Catalog
+from data_specs.errors import DataError
+from data_specs.reading import Reading, Remember, call_directly, some
+from data_specs.settings import DataSettings
+
+READERS: dict[str, Callable[[Reading], Catalog]] = {
+    "ego4d": ego4d.read,
+    "epic55": epic.read_55,
+    "epic100": epic.read_100,
+    "ucf101": ucf101.read,
+    "hmdb51": hmdb51.read,
+    "kinetics400": kinetics.read,
+    "folder": folder.read,
+}
+WITH_FOLDS = ("ucf101", "hmdb51")
+
+
+def folds(settings: DataSettings) -> tuple[int, ...]:
+    """The official splits to run, each as its own experiment. Empty where a dataset has one split."""
+    return settings.folds if settings.kind in WITH_FOLDS else ()
+
+
+def read_catalog(
+    settings: DataSettings,
+    fold: int | None = None,
+    *,
+    need_videos: bool = True,
+    summaries: bool = True,
+    remember: Remember = call_directly,
+) -> Catalog:
+    """Read a download. Without `need_videos`, the annotations are enough and every path is null.
+
+    `remember(path, parse)` may return a stored result of `parse(path)`, which depends on that file alone.
+    """
+    _check_locations(settings, need_videos)
+    try:
+        catalog = READERS[settings.kind](Reading(settings, fold or settings.folds[0], summaries, remember))
+    except OSError as error:
+        raise DataError(f"{error.filename}: {error.strerror}. Check the path and its permissions.") from None
+    if need_videos and not _used(catalog.videos)["path"].drop_null():
+        raise DataError(
+            f"{settings.root}: found no {settings.kind} videos to use. Set data.root to the folder that holds them."
+        )
+    if not catalog.videos:
+        raise DataError(f"{settings.annotations or settings.root}: found no labels. Set data.annotations to them.")
+    if settings.ids is not None:
+        catalog = subset.by_ids(catalog, settings.ids, all_must_exist=need_videos)
+    if settings.limit is not None:
+        catalog = subset.by_count(catalog, settings.limit, settings.split_seed)
+    if not summaries:
+        catalog = replace(catalog, summaries=catalog.summaries.slice(0, 0))
+    if settings.crop is not None:
+        crops = [_crop_within(view, settings.crop) for view in catalog.videos["crop"].to_pylist()]
+        catalog = _with_column(catalog, "crop", crops)
+    if not need_videos:
+        return _with_column(catalog, "path", [None] * len(catalog.videos))
+    return replace(catalog, notes=catalog.notes + _missing(catalog.videos))
+
+
+def _check_locations(settings: DataSettings, need_videos: bool) -> None:
+    if settings.root is None and (need_videos or settings.annotations is None):
+        wanted = "data.root=DIR" if need_videos else "data.annotations=DIR or data.root=DIR"
+        raise DataError(f"Where is the {settings.label} dataset? Add {wanted}.")
+    if settings.annotations is not None and not settings.annotations.exists():
+        raise DataError(f"{settings.annotations}: no such file or folder. Correct data.annotations.")
+    if settings.root is not None and not settings.root.is_dir() and (need_videos or settings.annotations is None):
+        raise DataError(f"{settings.root}: not a folder. Set data.root to the folder that holds the dataset.")
+
+
+def _used(videos: pa.Table) -> pa.Table:
+    return videos.filter(pc.not_equal(videos["split"], "unused"))
+
+
+def _missing(videos: pa.Table) -> tuple[str, ...]:
+    notes = []
+    for split in ("train", "val", "test"):
+        rows = videos.filter(pc.equal(videos["split"], split))
+        if absent := rows["video_id"].filter(rows["path"].is_null()).to_pylist():
+            notes.append(f"{len(absent):,} of {len(rows):,} {split} videos are not on disk: {some(absent)}.")
+    return tuple(notes)
+
+
+def _crop_within(view: Sequence[float] | None, crop: Sequence[float]) -> list[float]:
+    left, top, width, height = view or (0, 0, 1, 1)
+    return [left + crop[0] * width, top + crop[1] * height, crop[2] * width, crop[3] * height]
+
+
+def _with_column(catalog: Catalog, name: str, values: Sequence[object]) -> Catalog:
+    schema = catalog.videos.schema
+    column = pa.array(values, schema.field(name).type)
+    return replace(catalog, videos=catalog.videos.set_column(schema.get_field_index(name), name, column))

@@ -1,0 +1,148 @@
+"""A user's CSV of actions, as any spreadsheet saves it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from data_specs.disk import read_text
+from data_specs.errors import DataError
+from data_specs.times import decimal_mark, seconds
+
+HEADER_WITHIN_LINES = 30
+HEADINGS = {
+    "video": ("video", "video id", "video name", "video file", "file", "file name", "filename", "path"),
+    "start": ("start", "start time", "start timestamp"),
+    "end": ("end", "end time", "end timestamp", "stop", "stop time", "stop timestamp"),
+    "verb": ("verb",),
+    "noun": ("noun",),
+    "split": ("split",),
+    "group": ("group", "participant", "participant id", "worker", "station", "day"),
+    "summary": ("summary",),
+}
+UNIT = re.compile(r" (s|secs?|seconds)$")
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
+FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+
+
+class Row(NamedTuple):
+    """An action, or a summarised stretch if it has no verb. Absent cells are empty."""
+
+    line: int
+    video: str
+    start_sec: float
+    end_sec: float
+    verb: str
+    noun: str
+    split: str
+    group: str
+    summary: str
+
+
+def folded(text: str) -> str:
+    """The form in which names are compared, whatever their letter case, spacing or encoding of accents."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def read_rows(path: Path) -> list[Row]:
+    text = read_text(path)
+    delimiter, header_line, header = _find_header(path, text)
+    columns = _columns(path, header_line, header)
+    records = []
+    for line, cells in _records(path, text, delimiter, header_line):
+        if cells == header:  # two exports, joined
+            continue
+        if any(cells[len(header) :]):
+            raise DataError(
+                f"{path}, line {line}: there are more cells than headings. Put quotes around text with {delimiter!r}."
+            )
+        records.append((line, {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}))
+    if not records:
+        raise DataError(f"{path}: there are no rows below the header. Add one row for each action.")
+    times = (cells[name] for _, cells in records for name in ("start", "end"))
+    mark = decimal_mark(times, usual="," if delimiter == ";" else ".")
+    rows = []
+    for line, cells in records:
+        try:
+            rows.append(_row(line, cells, mark))
+        except ValueError as error:
+            raise DataError(f"{path}, line {line}: {error}.") from None
+    return rows
+
+
+def _heading(cell: str) -> str:
+    return UNIT.sub("", " ".join(re.findall(r"[^\W_]+", cell.casefold())))
+
+
+def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
+    """The first line that, cut at some delimiter, names the video, start and end. Lines above it are titles."""
+    for line, content in enumerate(islice(io.StringIO(text), HEADER_WITHIN_LINES), 1):
+        for delimiter in ",;\t|":
+            cells = next(csv.reader([content[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+            headings = set(map(_heading, cells))
+            if all(headings.intersection(HEADINGS[name]) for name in ("video", "start", "end")):
+                return delimiter, line, _trimmed(cells)
+    raise DataError(
+        f"{path}: no header with the columns video, start and end. Add the line video,start,end,verb,noun, "
+        "or set data.labels=none if this file holds no labels."
+    )
+
+
+def _columns(path: Path, line: int, header: list[str]) -> dict[str, int]:
+    headings = [_heading(cell) for cell in header]
+    columns = {}
+    for name, accepted in HEADINGS.items():
+        found = [at for at, heading in enumerate(headings) if heading in ((name,) if name in headings else accepted)]
+        if len(found) > 1:
+            rivals = " and ".join(repr(header[at]) for at in found)
+            raise DataError(f"{path}, line {line}: {rivals} could each be the {name}. Name exactly one column {name}.")
+        if found:
+            columns[name] = found[0]
+    absent = [name for name in ("verb", "noun") if name not in columns]
+    if len(absent) == 1 or (absent and "summary" not in columns):
+        raise DataError(f"{path}, line {line}: there is no {absent[0]} column. Add one, or rename the one that has it.")
+    return columns
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _records(path: Path, text: str, delimiter: str, header_line: int) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, each with the line on which it starts."""
+    lines = islice(io.StringIO(text), header_line, None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = header_line + 1
+    try:
+        for cells in map(_trimmed, reader):
+            if cells:
+                yield line, cells
+            line = header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{path}, line {line}: {error}. Check the quotation marks in this row.") from None
+
+
+def _row(line: int, cells: dict[str, str], mark: str | None) -> Row:
+    for name, cell in cells.items():
+        if cell in FORMULA_ERRORS:
+            raise ValueError(f"the {name} is {cell}. Correct the formula")
+    verb, noun, split, group, summary = (
+        " ".join(cells.get(name, "").split()) for name in ("verb", "noun", "split", "group", "summary")
+    )
+    for name in ("video", "start", "end", *(("verb", "noun") if verb or noun or not summary else ())):
+        if not cells.get(name):
+            raise ValueError(f"the {name} is empty. Fill it in, or delete the row")
+    start, end = seconds(cells["start"], mark), seconds(cells["end"], mark)
+    if end <= start:
+        raise ValueError(f"the end, {cells['end']}, is not after the start, {cells['start']}. Correct one of them")
+    if split and split.lower() not in SPLITS:
+        raise ValueError(f"the split is {split[:40]!r}. Write train, val or test")
+    return Row(line, cells["video"], start, end, verb, noun, SPLITS.get(split.lower(), ""), group, summary)
