@@ -9,7 +9,7 @@ import numpy as np
 from data_specs.catalog import Catalog
 from data_specs.errors import DataError
 from mvp.requests import CLIP_FRAMES
-from mvp.tasks.scores import Score, distance_scores
+from mvp.tasks.evaluation import Score, distance_scores
 from mvp.tasks.settings import ProtocolSettings
 from mvp.tasks.windows import action_windows
 from pipelines.labels import labels_of

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mvp.config import SettingsError
+from mvp.tasks.evaluation import Evaluation, Score
 from mvp.tasks.examples import Examples
 from mvp.tasks.labels import Labels
-from mvp.tasks.scores import Evaluation, Score
 from mvp.tasks.settings import ProbeSettings, ProtocolSettings
 from mvp.tasks.windows import observed_frames
 

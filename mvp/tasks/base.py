@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 from torch import Tensor
 
+from mvp.tasks.evaluation import Evaluation
 from mvp.tasks.examples import Examples
 from mvp.tasks.heads import Head
 from mvp.tasks.labels import Labels
-from mvp.tasks.scores import Evaluation
 from mvp.tasks.settings import ProbeSettings, ProtocolSettings
 
 State = dict[str, Tensor]
@@ -44,8 +44,8 @@ class Task(ABC):
         """The trainable part of a fitted state."""
         raise NotImplementedError
 
-    def head_targets(self, examples: Examples, text_vectors: np.ndarray | None) -> dict[str, np.ndarray]:
-        """What the head's loss needs of each example."""
+    def view_targets(self, examples: Examples, text_vectors: np.ndarray | None) -> dict[str, np.ndarray]:
+        """What the head's loss needs, for each view of each example in turn."""
         raise NotImplementedError
 
     @abstractmethod

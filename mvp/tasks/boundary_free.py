@@ -7,13 +7,13 @@ import numpy as np
 
 from mvp.requests import CLIP_FRAMES
 from mvp.tasks.base import State
+from mvp.tasks.evaluation import Evaluation
 from mvp.tasks.examples import Examples, make_examples
 from mvp.tasks.heads import LinearHead
 from mvp.tasks.order_agnostic import score_sets, set_targets
 from mvp.tasks.order_specific import OrderSpecific, joint_candidates
 from mvp.tasks.predictors import Predictor, probe_predictor
 from mvp.tasks.sampling import StepFutures
-from mvp.tasks.scores import Evaluation
 from mvp.tasks.settings import ProtocolSettings
 from mvp.tasks.summary import Summary
 from mvp.tasks.windows import recent_frames

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from mvp.tasks.base import State, Task
+from mvp.tasks.evaluation import Evaluation
 from mvp.tasks.examples import Examples
 from mvp.tasks.fitting import fit_head, held_out, rows_of
 from mvp.tasks.heads import LinearHead
 from mvp.tasks.predictors import Predictor, predictor_loss, prior_predictor, probe_predictor
-from mvp.tasks.scores import Evaluation
 
 SMOOTHING = (1.0, 10.0, 100.0, 1000.0)  # examples' worth of overall statistics mixed into a group's
 
@@ -33,12 +33,8 @@ class LabelTask(Task):
     def head(self, state: State) -> LinearHead:
         return LinearHead(state)
 
-    def head_targets(self, examples: Examples, text_vectors: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        return {name: examples.targets[name] for name in self.outputs}
-
-    def view_targets(self, examples: Examples) -> dict[str, np.ndarray]:
-        """The head's targets for each view of each example in turn."""
-        return {name: value.repeat(len(examples.crops), axis=0) for name, value in self.head_targets(examples).items()}
+    def view_targets(self, examples: Examples, text_vectors: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        return {name: examples.targets[name].repeat(len(examples.crops), axis=0) for name in self.outputs}
 
     def fit(self, features: np.ndarray, text_vectors: np.ndarray | None, *, seed: int, device: str = "cpu") -> State:
         examples = self.examples("train")
@@ -68,7 +64,7 @@ class LabelTask(Task):
     def controls(self, text_vectors: np.ndarray | None, *, seed: int) -> dict[str, Evaluation]:
         examples, classes = self.examples("train"), self.classes()
         held = held_out(examples.units, self.probe.held_out_share, seed)
-        targets = {name: torch.as_tensor(target) for name, target in self.head_targets(examples).items()}
+        targets = {name: torch.as_tensor(examples.targets[name]) for name in self.outputs}
         rest, check = rows_of(targets, torch.as_tensor(~held)), rows_of(targets, torch.as_tensor(held))
         evaluations = {}
         for name, groups in self.control_groups("train").items():

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from mvp.tasks.base import State
+from mvp.tasks.evaluation import Evaluation, precision_scores, show_samples
 from mvp.tasks.examples import Examples, class_sets
 from mvp.tasks.label_task import LabelTask
 from mvp.tasks.labels import Labels
 from mvp.tasks.predictors import Predictor
-from mvp.tasks.scores import Evaluation, precision_scores, show_samples
 from mvp.tasks.windows import action_windows
 
 KINDS = ("verb", "noun")

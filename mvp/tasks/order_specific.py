@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from mvp.tasks.base import State
+from mvp.tasks.evaluation import Evaluation, distance_scores, show_samples, true_sequences
 from mvp.tasks.examples import Examples
 from mvp.tasks.label_task import LabelTask
 from mvp.tasks.predictors import Predictor
 from mvp.tasks.sampling import Futures, Rule, StepFutures, co_occurrence
-from mvp.tasks.scores import Evaluation, distance_scores, show_samples, true_sequences
 from mvp.tasks.windows import action_windows
 
 

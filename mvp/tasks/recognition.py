@@ -5,11 +5,11 @@ import torch
 
 from mvp.requests import CLIP_FRAMES
 from mvp.tasks.base import State
+from mvp.tasks.evaluation import Evaluation, class_rows, mean_scores, show_samples
 from mvp.tasks.examples import Examples, make_examples
 from mvp.tasks.label_task import LabelTask
 from mvp.tasks.metrics import recall_at
 from mvp.tasks.predictors import Predictor
-from mvp.tasks.scores import Evaluation, class_rows, mean_scores, show_samples
 
 
 def class_hits(scores: np.ndarray, truth: np.ndarray, k: int) -> np.ndarray:

@@ -5,11 +5,11 @@ import torch
 import torch.nn.functional as F
 
 from mvp.tasks.base import State
+from mvp.tasks.evaluation import Evaluation
 from mvp.tasks.heads import finite, moments, standardise
 from mvp.tasks.metrics import recall_at
 from mvp.tasks.predictors import Predictor
 from mvp.tasks.recognition import Recognition, class_hits
-from mvp.tasks.scores import Evaluation
 
 RANKS = (1, 5, 10, 20)
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from mvp.tasks.candidates import choose_jointly
+from mvp.tasks.evaluation import name_seed
 from mvp.tasks.metrics import edit_distances, streams
 from mvp.tasks.predictors import Logits, Predictor
-from mvp.tasks.scores import name_seed
 
 Rule = Mapping[str, float]
 

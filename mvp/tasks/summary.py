@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from mvp.tasks.base import State, Task
+from mvp.tasks.evaluation import Evaluation, mean_scores, show_samples
 from mvp.tasks.examples import Examples, make_examples
 from mvp.tasks.fitting import fit_head, held_out
 from mvp.tasks.heads import moments, standardise
 from mvp.tasks.metrics import recall_at
-from mvp.tasks.scores import Evaluation, mean_scores, show_samples
 from mvp.tasks.summary_head import SummaryHead, embed, same_stretch
 from mvp.tasks.windows import spread_frames
 
@@ -102,7 +102,7 @@ class Summary(Task):
     def head(self, state: State) -> SummaryHead:
         return SummaryHead(state)
 
-    def head_targets(self, examples: Examples, text_vectors: np.ndarray | None) -> dict[str, np.ndarray]:
+    def view_targets(self, examples: Examples, text_vectors: np.ndarray | None) -> dict[str, np.ndarray]:
         assert text_vectors is not None
         return examples.targets | {"vector": text_vectors[examples.targets["text"]].astype(np.float32)}
 
@@ -110,7 +110,7 @@ class Summary(Task):
         visible = self.examples("train").visible
         examples = self.examples("train")[visible]
         held = held_out(examples.units, self.probe.held_out_share, seed)
-        initial, targets = partial(SummaryHead.initial, seed=seed), self.head_targets(examples, text_vectors)
+        initial, targets = partial(SummaryHead.initial, seed=seed), self.view_targets(examples, text_vectors)
         _, head, settings = fit_head(initial, features[visible, 0], targets, held, self.probe, seed, device)
         return head.state() | settings
 

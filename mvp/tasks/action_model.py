@@ -1,0 +1,123 @@
+"""A small language model over actions: a GRU that picks a noun, often a recent one, and then a verb for it."""
+
+import copy
+import math
+from collections.abc import Iterator
+from itertools import islice
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+WIDTH = 128
+MEMORY = 16  # recent actions whose nouns can be pointed at
+BATCH = 64
+DROPOUT = 0.3
+PREFIX = "actions."
+
+
+def last_use(recent: Tensor, nouns: Tensor) -> tuple[Tensor, Tensor]:
+    """How many steps ago each noun was last used, and the verb then; both counted from 1, and 0 if it was not.
+
+    `recent` is (..., MEMORY, 2), newest first, and -1 before the start of a sequence.
+    """
+    used, lag = (recent[..., 1] == nouns[..., None]).max(dim=-1)
+    return (lag + 1) * used, (recent[..., 0].gather(-1, lag[..., None])[..., 0] + 1) * used
+
+
+def with_action(recent: Tensor, action: Tensor) -> Tensor:
+    return torch.cat([action[..., None, :], recent[..., :-1, :]], dim=-2)
+
+
+class ActionModel(nn.Module):
+    def __init__(self, verbs: int, nouns: int):
+        super().__init__()
+        sizes = {"verb": verbs, "noun": nouns, "lag": MEMORY + 1, "last_verb": verbs + 1}
+        self.reading = nn.ParameterDict({name: torch.empty(size, WIDTH) for name, size in sizes.items()})
+        self.choosing = nn.ParameterDict({name: torch.empty(sizes[name], WIDTH) for name in list(sizes)[1:]})
+        self.cell = nn.GRUCell(WIDTH, WIDTH)
+        self.new_noun, self.old_noun = nn.Linear(WIDTH, nouns), nn.Linear(WIDTH, MEMORY)
+        self.stickiness = nn.Parameter(torch.empty(verbs + nouns))  # how much each class invites a return to its noun
+        self.intent, self.verb = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, verbs)
+        self.generator: torch.Generator | None = None  # of dropout; set while training
+
+    @classmethod
+    def of(cls, state: dict[str, Tensor]) -> Self:
+        model = cls(len(state[f"{PREFIX}verb.bias"]), len(state[f"{PREFIX}new_noun.bias"]))
+        model.load_state_dict({key.removeprefix(PREFIX): state[key] for key in state if key.startswith(PREFIX)})
+        return model.requires_grad_(False)
+
+    def dropped(self, values: Tensor) -> Tensor:
+        if self.generator is None:
+            return values
+        return values * (torch.rand(values.shape, generator=self.generator) > DROPOUT) / (1 - DROPOUT)
+
+    def read(self, recent: Tensor, action: Tensor) -> Tensor:
+        """The GRU's input for an action that follows the recent ones."""
+        verb, noun = action.unbind(dim=-1)
+        parts = {"verb": verb, "noun": noun, "lag": last_use(recent, noun)[0]}
+        return self.dropped(sum(F.embedding(index, self.reading[name]) for name, index in parts.items()))
+
+    def noun_weights(self, hidden: Tensor, recent: Tensor) -> Tensor:
+        """Probabilities (..., nouns): one softmax over all nouns and the recent places, added up by noun."""
+        verbs, nouns = recent.clamp(min=0).unbind(dim=-1)
+        places = self.old_noun(hidden) + self.stickiness[verbs] + self.stickiness[self.verb.out_features + nouns]
+        places = places.masked_fill(recent[..., 1] < 0, -torch.inf)
+        old, new = torch.cat([places, self.new_noun(hidden)], dim=-1).softmax(dim=-1).tensor_split([MEMORY], dim=-1)
+        return new.scatter_add(-1, nouns, old)
+
+    def verb_logits(self, hidden: Tensor, recent: Tensor, noun: Tensor) -> Tensor:
+        parts = dict(zip(("noun", "lag", "last_verb"), (noun, *last_use(recent, noun)), strict=True))
+        context = sum(F.embedding(index, self.choosing[name]) for name, index in parts.items())
+        return self.verb(self.dropped((self.intent(hidden) + context).relu()))
+
+    def loss(self, sequences: Tensor) -> Tensor:
+        """The mean surprise at each action of (windows, steps, 2) but the first."""
+        padded = F.pad(sequences, (0, 0, MEMORY, 0), value=-1)
+        before = padded.unfold(1, MEMORY, 1)[:, :-1].transpose(2, 3).flip(2)  # (windows, steps, MEMORY, 2)
+        states = [torch.zeros(len(sequences), WIDTH)]
+        for inputs in self.read(before, sequences).unbind(dim=1)[:-1]:
+            states.append(self.cell(inputs, states[-1]))
+        hidden, recent = self.dropped(torch.stack(states[1:], dim=1)), before[:, 1:]
+        verbs, nouns = sequences[:, 1:].unbind(dim=-1)
+        chances = self.noun_weights(hidden, recent).gather(-1, nouns[..., None])
+        verb_loss = F.cross_entropy(self.verb_logits(hidden, recent, nouns).flatten(0, 1), verbs.flatten())
+        return verb_loss - (chances + 1e-12).log().mean()
+
+
+def epochs_of_training(sequences: Tensor, verbs: int, nouns: int, seed: int) -> Iterator[ActionModel]:
+    """The running average of the weights after each epoch. Windows overlap, so an epoch meets each action about once."""
+    model, generator = ActionModel(verbs, nouns), torch.Generator().manual_seed(seed)
+    for weight in model.parameters():
+        nn.init.normal_(weight, std=WIDTH**-0.5 if weight.ndim > 1 else 0.0, generator=generator)
+    for layer, classes in zip((model.verb, model.new_noun), sequences.flatten(0, 1).T, strict=True):
+        counts = torch.bincount(classes, minlength=layer.out_features) + 1
+        layer.bias.data = (counts / counts.max()).log()
+    average = copy.deepcopy(model).requires_grad_(False)
+    model.generator = generator
+    optimiser = torch.optim.AdamW(model.parameters(), lr=5e-3, weight_decay=0.3, fused=True)
+    steps = max(8, math.ceil(len(sequences) / sequences.shape[1] / BATCH))
+    while True:
+        for _ in range(steps):
+            model.loss(sequences[torch.randint(len(sequences), (BATCH,), generator=generator)]).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            for mean, weight in zip(average.parameters(), model.parameters(), strict=True):
+                mean.lerp_(weight.detach(), 0.3 / steps)
+        yield average
+
+
+def fit_action_model(
+    sequences: Tensor, held: Tensor, verbs: int, nouns: int, epochs: int, seed: int
+) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """The weights that suit the held windows best without having seen them, and those after as long on all windows."""
+    check = sequences[held][:: max(1, int(held.sum()) // 400)]
+    least, best_epoch, trial = math.inf, 0, {}
+    for epoch, model in enumerate(islice(epochs_of_training(sequences[~held], verbs, nouns, seed), epochs)):
+        if (loss := float(model.loss(check))) < least:
+            least, best_epoch, trial = loss, epoch, copy.deepcopy(model.state_dict(prefix=PREFIX))
+        elif epoch > best_epoch + 3:
+            break
+    final = next(islice(epochs_of_training(sequences, verbs, nouns, seed), best_epoch, None))
+    return trial, final.state_dict(prefix=PREFIX)

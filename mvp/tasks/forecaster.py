@@ -1,0 +1,99 @@
+"""Recognise the observed actions, then continue the sequence, as the leaders of Ego4D's challenge do."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mvp.tasks.action_model import MEMORY, WIDTH, ActionModel, fit_action_model, with_action
+from mvp.tasks.base import State
+from mvp.tasks.evaluation import Evaluation, true_sequences
+from mvp.tasks.examples import Examples
+from mvp.tasks.fitting import held_out
+from mvp.tasks.order_specific import OrderSpecific
+from mvp.tasks.predictors import Logits, Predictor
+from mvp.tasks.sampling import Futures, Rule, StepFutures, pick
+
+
+class ContinuedFutures(Futures):
+    """Each draw takes its own reading of the past from the probe, so doubt about the past spreads the futures."""
+
+    choices: ClassVar = {"temperature": (0.7, 0.4)}
+
+    def __init__(self, state: State, observed: int, horizon: int):
+        self.model, self.past = ActionModel.of(state), StepFutures(state["co_occurrence"], observed)
+        self.observed, self.steps = observed, observed + horizon
+
+    def draw(self, logits: Logits, uniforms: Tensor, temperatures: Tensor, rule: Rule) -> Tensor:
+        model, heat = self.model, temperatures[:, None]
+        readings = {kind: logits[f"past_{kind}"].flatten(1, 2)[:, None] for kind in ("verb", "noun")}
+        past = self.past.draw(readings, uniforms[:, :, : self.observed], temperatures, {"co_occurrence": 1})
+        actions, shape = list(past.unbind(dim=2)), past.shape[:2]
+        hidden, recent = torch.zeros(*shape, WIDTH), torch.full((*shape, MEMORY, 2), -1)
+        for step in range(1, self.steps):
+            inputs = model.read(recent, actions[step - 1])
+            hidden = model.cell(inputs.flatten(0, 1), hidden.flatten(0, 1)).view_as(hidden)
+            recent = with_action(recent, actions[step - 1])
+            if step >= self.observed:
+                for_verb, for_noun, _ = uniforms[:, :, step].split(1, dim=-1)
+                noun = pick((model.noun_weights(hidden, recent).log() / heat).softmax(dim=-1), for_noun)[..., 0]
+                verb = pick((model.verb_logits(hidden, recent, noun) / heat).softmax(dim=-1), for_verb)[..., 0]
+                actions.append(torch.stack([verb, noun], dim=-1))
+        return torch.stack(actions[self.observed :], dim=2)
+
+
+class Forecaster(OrderSpecific):
+    """Each observed action is a view of its own, which one linear probe recognises."""
+
+    outputs = ("past_verb", "past_noun")
+    plain_rule = "sampled from the action model at temperature 1"
+    _fitted: tuple[object, tuple[State, State]] | None = None
+
+    def make_examples(self, split: str) -> Examples:
+        windows = super().make_examples(split)
+        crops = np.zeros(self.protocol.observed, int)
+        return replace(windows, first_frames=windows.first_frames.transpose(0, 2, 1), crops=crops)
+
+    def view_targets(self, examples: Examples, text_vectors: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        return {name: examples.targets[name].reshape(-1, 1) for name in self.outputs}
+
+    def futures(self, state: State) -> Futures:
+        return ContinuedFutures(state, self.protocol.observed, self.protocol.horizon)
+
+    def fit_futures(self, examples: Examples, held: np.ndarray, seed: int) -> tuple[State, State]:
+        """The action model reads only labels, so the probe and the controls can share one fit."""
+        key = (examples.keys, held.tobytes(), seed)
+        if self._fitted is None or self._fitted[0] != key:
+            sequences = torch.as_tensor(np.hstack([true_sequences(examples, "past_"), true_sequences(examples)]))
+            verbs, nouns = self.classes().values()
+            models = fit_action_model(
+                sequences, torch.as_tensor(held), verbs, nouns, self.probe.forecaster_epochs, seed
+            )
+            futures = {"futures": torch.tensor(self.probe.forecaster_futures)}
+            trial, final = super().fit_futures(examples, held, seed)
+            self._fitted = key, (trial | models[0] | futures, final | models[1] | futures)
+        return self._fitted[1]
+
+    def true_past(self, examples: Examples) -> Predictor:
+        def logits(cases: np.ndarray) -> Logits:
+            return {
+                name: F.one_hot(torch.as_tensor(examples.targets[name][cases, None]), count).float().log()
+                for name, count in self.classes().items()
+            }
+
+        return Predictor(np.arange(len(examples)), logits)
+
+    def upper_bound(self, seed: int) -> Evaluation:
+        """The same forecaster with a perfect recogniser. It needs no video."""
+        examples = self.examples("train")
+        held = held_out(examples.units, self.probe.held_out_share, seed)
+        tuned = self.tune(self.true_past(examples)[held], examples, held, seed)
+        found = self.score(self.true_past(self.examples("val")), tuned, seed)
+        note = "upper bound, given the true past labels; "
+        return replace(found, scores=[replace(score, protocol=note + score.protocol) for score in found.scores])
+
+    def controls(self, text_vectors: np.ndarray | None, *, seed: int) -> dict[str, Evaluation]:
+        return super().controls(text_vectors, seed=seed) | {"true-past": self.upper_bound(seed)}
