@@ -1,13 +1,14 @@
 """What the DAG asks of a stage: say what is missing, then make it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 from pipelines.store import Artifact, Spec, Store
 
 Output = TypeVar("Output")
+Converted = TypeVar("Converted")
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,19 @@ class Job(Generic[Output]):
 
     cached: bool
     run: Callable[[], tuple[Output, Path]]  # builds what is missing; gives the output and its artifact's folder
-    spec: Spec | None = None  # compared with the last run's, to say why the stage rebuilds
+    specs: Mapping[str, Spec] = field(
+        default_factory=dict
+    )  # compared with the last run's, to say why the stage rebuilds
     reason: str = ""  # for stages that can say it better
     disk_bytes: int = 0  # an estimate of what `run` adds
+    preview: Output | None = None  # the output, where it is known before anything is built
+
+    def then(self, convert: Callable[[Output], Converted]) -> "Job[Converted]":
+        def run() -> tuple[Converted, Path]:
+            output, path = self.run()
+            return convert(output), path
+
+        return Job(self.cached, run, self.specs, self.reason, self.disk_bytes)
 
 
 def artifact_job(
@@ -31,7 +42,25 @@ def artifact_job(
         artifact = found or store.build(spec, write, force=force)
         return artifact, artifact.path
 
-    return Job(found is not None, run, spec, disk_bytes=0 if found else disk_bytes)
+    return Job(found is not None, run, {spec.kind: spec}, disk_bytes=0 if found else disk_bytes)
+
+
+def known(output: Output) -> Job[Output]:
+    """The job of a step that stores nothing."""
+    return Job(True, lambda: (output, Path()), preview=output)
+
+
+def all_of(jobs: Mapping[str, Job[Output]], folder: Path) -> Job[dict[str, Output]]:
+    """Several jobs as one, reported with the first one's folder, or with `folder` if there are none."""
+
+    def run() -> tuple[dict[str, Output], Path]:
+        results = {name: job.run() for name, job in jobs.items()}
+        return {name: output for name, (output, _) in results.items()}, next((p for _, p in results.values()), folder)
+
+    specs = {name: spec for name, job in jobs.items() for spec in job.specs.values()}
+    return Job(
+        all(job.cached for job in jobs.values()), run, specs, disk_bytes=sum(j.disk_bytes for j in jobs.values())
+    )
 
 
 class Cluster(Protocol):

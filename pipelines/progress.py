@@ -23,4 +23,6 @@ class Progress:
         self.reported = now
         rate = (self.done - self.done_at_start) / (now - self.started)
         left = timedelta(seconds=round(max(self.total - self.done, 0) / rate))
-        log.info("%s: %.0f of %.0f %s, %.3g/s, %s left%s", self.title, self.done, self.total, self.unit, rate, left, note)
+        log.info(
+            "%s: %.0f of %.0f %s, %.3g/s, %s left%s", self.title, self.done, self.total, self.unit, rate, left, note
+        )

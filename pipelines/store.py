@@ -95,6 +95,12 @@ class Store:
         self.hold(spec.name)
         return Artifact.open(self.path(spec.name))
 
+    def require(self, spec: Spec) -> Artifact:
+        """An artifact that has just been built, perhaps by another process."""
+        if artifact := self.find(spec):
+            return artifact
+        raise FileNotFoundError(f"{self.path(spec.name)} was built but is gone. Do all nodes share the workspace?")
+
     def lock(self, name: str) -> FileLock:
         return FileLock(self.workspace / "locks" / f"{name}.lock")
 

@@ -1,0 +1,64 @@
+"""A dataset made ready for scoring one training's checkpoints: its tasks, less any footage that would flatter them."""
+
+import json
+from dataclasses import dataclass
+
+from mvp.tasks import build_task
+from mvp.tasks.base import Task
+from mvp.tasks.examples import Examples
+from pipelines.context import Context
+from pipelines.labels import labels_of
+from pipelines.overlap import TRAINED_ON, Footage, Sharded, overlapping
+from pipelines.store import Artifact
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    data: Sharded
+    video_ids: list[str]  # what the examples' video numbers mean
+    class_names: dict[str, list[str]]
+    tasks: dict[str, Task]
+    coverage: float
+    overlap: str
+    notes: list[str]
+
+    def examples(self, task: str) -> dict[str, Examples]:
+        """By split. The unlabelled test split is needed only for a submission."""
+        splits = ["train", "val"] + (["test"] if hasattr(self.tasks[task], "submission") else [])
+        return {split: self.tasks[task].examples(split) for split in splits}
+
+
+def benchmark_of(context: Context, data: Sharded, checkpoint: Artifact) -> Benchmark:
+    recipe, dataset, stored = context.recipe, data.dataset, data.shards.videos
+    trained_on = [Footage(**video) for video in json.loads((checkpoint.path / TRAINED_ON).read_bytes())]
+    seen = overlapping(data.footage("val"), trained_on)
+    leaking = overlapping(data.footage("train"), data.footage("val", "test"))
+    clips = {video_id: video.clips for video_id, video in stored.items()}
+    labels = labels_of(dataset.catalog, clips, float(recipe.shards.fps), recipe.encoder.frames, {*seen, *leaking})
+
+    notes = []
+    if seen:
+        notes.append(f"{len(seen)} evaluation videos were in pretraining and are left out: {_some(seen)}")
+    if leaking:
+        notes.append(f"{len(leaking)} training videos show evaluation footage and are left out: {_some(leaking)}")
+    tasks = {}
+    for name in recipe.tasks:
+        task = build_task(name, labels, recipe.protocol, recipe.probe)
+        if reason := task.unsupported():
+            notes.append(f"The task {name} is left out: {reason}")
+        else:
+            tasks[name] = task
+
+    annotated = dataset.labelled_ids() & {video.video_id for video in data.footage("val")}
+    coverage = len((annotated & stored.keys()) - set(seen)) / len(annotated) if annotated else 0.0
+    overlap = f"{len(seen)} videos left out" if seen else "none"
+    if checkpoint.facts["imported_weights"]:
+        overlap = "overlap unknown" + (f"; {overlap}" if seen else "")
+    class_names: dict[str, list[str]] = {}
+    for row in dataset.catalog.classes.sort_by("class_id").to_pylist():
+        class_names.setdefault(row["kind"], []).append(row["name"])
+    return Benchmark(data, list(labels.video_ids), class_names, tasks, coverage, overlap, notes)
+
+
+def _some(video_ids: list[str]) -> str:
+    return ", ".join(video_ids[:10]) + (", ..." if len(video_ids) > 10 else "")

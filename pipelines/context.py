@@ -1,0 +1,18 @@
+"""What every stage of a run is given."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pipelines.jobs import Cluster
+from pipelines.recipe import Recipe
+from pipelines.store import Store
+
+
+@dataclass(frozen=True)
+class Context:
+    recipe: Recipe
+    store: Store
+    force: frozenset[str] = frozenset()  # stages to rebuild although they are cached
+    cluster: Cluster | None = None
+    models: dict[str, Path] = field(default_factory=dict)  # pretrained models by their name in the recipe
+    generates_data: bool = False  # `data.root` is the demo's folder in the workspace

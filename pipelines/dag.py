@@ -1,0 +1,139 @@
+"""The DAG, declared once: the command line, the deployments and `mvp plan` all walk this list of nodes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+from data_specs.readers import folds
+from data_specs.settings import DataSettings
+from pipelines.context import Context
+from pipelines.demo.dataset import demo_job
+from pipelines.invocation import STAGES, Invocation
+from pipelines.jobs import Job, known
+from pipelines.overlap import Sharded
+from pipelines.recipe import Recipe
+from pipelines.stages.catalog import Dataset, catalog_job
+from pipelines.stages.shards import shards_job
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    stage: str | None  # None for a step that only hands values on
+    subject: str
+    job: Callable[..., Job[Any]]  # called with the outputs of `needs`
+    needs: tuple["Node", ...] = ()
+
+    @property
+    def title(self) -> str:
+        return f"{self.stage}: {self.subject}"
+
+    @property
+    def stages_before(self) -> list["Node"]:
+        """The stages that it directly depends on."""
+        return list(dict.fromkeys(n for need in self.needs for n in ([need] if need.stage else need.stages_before)))
+
+
+@dataclass(frozen=True)
+class Part:
+    """A dataset, or one fold of it."""
+
+    name: str
+    settings: DataSettings
+    fold: int | None
+
+
+def experiments(recipe: Recipe) -> dict[int | None, list[Part]]:
+    """The parts that go with each training, the one to train on first. Each fold of it is a training of its own."""
+
+    def part(data: DataSettings, fold: int | None) -> Part:
+        return Part(f"{data.label}-split{fold}" if fold else data.label, data, fold if folds(data) else None)
+
+    datasets = recipe.datasets.values()
+    if not folds(recipe.data):
+        return {None: [part(data, fold) for data in datasets for fold in folds(data) or [None]]}
+    return {k: [part(data, k) for data in datasets if k in (folds(data) or [k])] for k in folds(recipe.data)}
+
+
+def declare(invocation: Invocation, context: Context, read: Callable[[Part], Dataset]) -> list[Node]:
+    """The nodes up to the invocation's last stage, each after those that it needs."""
+    recipe, last = context.recipe, STAGES.index(invocation.until)
+    generated = (Node("demo", recipe.data.label, partial(demo_job, context)),) if context.generates_data else ()
+    nodes = list(generated)
+
+    def catalog(part: Part, *_demo: object) -> Job[Dataset]:
+        return catalog_job(context, read(part))
+
+    def shards(pretrains: bool, dataset: Dataset) -> Job[Sharded]:
+        videos, force = dataset.videos_to_shard(pretrains=pretrains), "shards" in context.force
+        job = shards_job(
+            context.store, videos, recipe.shards, force=force, cluster=context.cluster, part=invocation.part
+        )
+        return job.then(partial(Sharded, dataset))
+
+    for fold, parts in experiments(recipe).items():
+        catalogs = [Node("catalog", part.name, partial(catalog, part), generated) for part in parts]
+        sharded = [Node("shards", c.subject, partial(shards, c is catalogs[0]), (c,)) for c in catalogs]
+        nodes += catalogs + sharded
+        if last >= STAGES.index("pretrain"):
+            nodes += _model_nodes(context, fold, sharded, reevaluate=invocation.reevaluate)
+    return _needed_by([node for node in nodes if node.stage == invocation.until], nodes)
+
+
+def _model_nodes(context: Context, fold: int | None, sharded: list[Node], *, reevaluate: bool) -> Iterator[Node]:
+    # Imported here, so that making shards never waits for torch to load.
+    from pipelines.benchmark import benchmark_of
+    from pipelines.stages import pretrain
+    from pipelines.stages.evaluate import controls_job
+
+    method = context.recipe.pretrain.method
+    if reevaluate:
+        if not (checkpoints := pretrain.latest_checkpoints(context, fold)):
+            return
+        shares, trained = list(checkpoints), Node(None, method, lambda: known(checkpoints))
+    else:
+        shares = pretrain.evaluated_shares(context.recipe)
+        job = partial(pretrain.pretrain_job, context, fold)
+        trained = Node("pretrain", f"{method} on {sharded[0].subject}", job, tuple(sharded))
+
+    def checkpoint(share: Fraction) -> Node:
+        name = method if share == 1 else f"{method} at {float(share):.0%}"
+        return Node(None, name, lambda checkpoints: known(checkpoints[share]), (trained,))
+
+    models = {checkpoint(share): share == 1 for share in shares}  # with whether to fine-tune it
+    latest = list(models)[-1]
+    models[Node("control", "random-init", partial(pretrain.control_job, context), (latest,))] = shares[-1] == 1
+    yield from (trained, *models)
+    for data in sharded if context.recipe.evaluate_data else sharded[1:]:
+        benchmark = Node(None, data.subject, lambda *inputs: known(benchmark_of(context, *inputs)), (data, latest))
+        yield benchmark
+        for model, finetune in models.items():
+            yield from _scoring_nodes(context, benchmark, model, finetune=finetune)
+        yield Node("evaluate", f"no video on {data.subject}", partial(controls_job, context), (benchmark,))
+
+
+def _scoring_nodes(context: Context, benchmark: Node, model: Node, *, finetune: bool) -> Iterator[Node]:
+    from pipelines.stages.evaluate import evaluate_job
+    from pipelines.stages.features import features_job, finetuned_features_job
+    from pipelines.stages.finetune import finetune_job
+    from pipelines.stages.probe import probe_job
+
+    subject = f"{model.subject} on {benchmark.subject}"
+    features = Node("features", subject, partial(features_job, context), (benchmark, model))
+    probes = Node("probe", subject, partial(probe_job, context), (benchmark, features))
+    evaluation = Node("evaluate", subject, partial(evaluate_job, context), (benchmark, features, probes))
+    yield from (features, probes, evaluation)
+    for task in context.recipe.finetune.tasks if finetune else ():
+        name = f"{subject}, fine-tuned for {task}"
+        tuned = Node("finetune", name, partial(finetune_job, context, task), (benchmark, model, probes))
+        again = Node("features", name, partial(finetuned_features_job, context), (benchmark, model, tuned))
+        yield from (tuned, again, replace(evaluation, subject=name, needs=(benchmark, again, tuned)))
+
+
+def _needed_by(targets: list[Node], nodes: list[Node]) -> list[Node]:
+    needed = set(targets)
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update(node.needs)
+    return [node for node in nodes if node in needed]

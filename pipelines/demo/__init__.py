@@ -1,0 +1,1 @@
+"""A seeded generator of scripted activities, as video files in Ego4D's layout."""

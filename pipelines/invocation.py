@@ -1,0 +1,35 @@
+"""What the user asked for. Light, so that the command line and the deployments can build one at once."""
+
+import os
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+STAGES = ("demo", "catalog", "shards", "pretrain", "control", "features", "probe", "finetune", "evaluate")
+
+
+def default_workspace() -> Path:
+    return Path(os.environ.get("MVP_WORKSPACE") or "workspace")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    recipe: str
+    overrides: tuple[str, ...] = ()
+    workspace: Path = field(default_factory=default_workspace)
+    folder: Path = field(default_factory=Path.cwd)  # where relative paths start
+    until: str = "evaluate"  # the last stage to run
+    force: tuple[str, ...] = ()  # stages to rebuild although they are cached
+    part: tuple[int, int] | None = None  # shard only share i of n, counted from 0
+    reevaluate: bool = False  # score the checkpoints that exist, and never pretrain
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "workspace", (self.folder / self.workspace.expanduser()).resolve())
+
+    @property
+    def title(self) -> str:
+        return re.sub(r"[^\w-]+", "-", Path(self.recipe).stem)
+
+    def command(self, verb: str = "run") -> str:
+        return shlex.join(["mvp", verb, self.recipe, *self.overrides])

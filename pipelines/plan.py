@@ -1,0 +1,66 @@
+"""What a run would do, and why, without doing it."""
+
+import shutil
+from collections.abc import Iterator
+from typing import Any
+
+from pipelines.dag import Node
+from pipelines.execution import Execution
+from pipelines.invocation import Invocation
+from pipelines.jobs import Job
+from pipelines.preflight import checked_recipe
+from pipelines.runs import RunFolder
+from pipelines.store import Store
+
+
+def plan(invocation: Invocation) -> dict[str, Any]:
+    execution = Execution(invocation, checked_recipe(invocation), Store(invocation.workspace))
+    stages = []
+    for node in execution.nodes:
+        if waiting := [need for need in node.stages_before if need not in execution.outputs]:
+            # A rebuilt input can come out the same, and then what follows it stays cached.
+            status, reason, disk_bytes = "depends", f"follows {waiting[0].title}", 0
+        else:
+            job = execution.resolve(node)
+            status, disk_bytes = "cached" if job.cached else "build", job.disk_bytes
+            reason = "" if job.cached else _reason(execution, node, job)
+            if job.preview is not None:
+                execution.outputs[node] = job.preview
+            elif job.cached:
+                execution.outputs[node] = job.run()[0]
+        if node.stage:
+            row = {"name": node.stage, "subject": node.subject, "status": status}
+            stages.append(row | {"reason": reason, "disk_bytes": disk_bytes})
+    existing = next(path for path in (invocation.workspace, *invocation.workspace.parents) if path.exists())
+    return {
+        "run": RunFolder.of(invocation).id,
+        "stages": stages,
+        "disk_bytes": sum(stage["disk_bytes"] for stage in stages),  # type: ignore[misc]
+        "free_bytes": shutil.disk_usage(existing).free,
+    }
+
+
+def _reason(execution: Execution, node: Node, job: Job[Any]) -> str:
+    if node.stage in execution.context.force:
+        return "forced"
+    if job.reason:
+        return job.reason
+    earlier = execution.last_specs.get(node.title, {})
+    changes = []
+    for name, spec in job.specs.items():
+        if name not in earlier:
+            changes.append(f"{name} is new" if earlier else "not built yet")
+            continue
+        if earlier[name]["version"] != spec.version:
+            changes.append("this release computes it differently")
+        changes += _changed_settings(earlier[name]["settings"], spec.settings)
+        changes += [f"{key} changed" for key, value in spec.inputs.items() if earlier[name]["inputs"].get(key) != value]
+    return "; ".join(dict.fromkeys(changes)) or "its artifact is missing or damaged"
+
+
+def _changed_settings(before: Any, after: Any, key: str = "") -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name, value in after.items():
+            yield from _changed_settings(before.get(name), value, f"{key}.{name}".lstrip("."))
+    elif before != after:
+        yield f"{key} was {before}, is {after}"

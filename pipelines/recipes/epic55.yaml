@@ -1,0 +1,2 @@
+extends: epic100
+data: {kind: epic55}

@@ -1,0 +1,2 @@
+extends: ucf101
+data: {kind: hmdb51}

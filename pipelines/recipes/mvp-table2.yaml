@@ -1,0 +1,3 @@
+# Order-specific forecasting, with the checkpoints of table 1.
+extends: mvp-table1
+tasks: [order_specific]

@@ -1,0 +1,93 @@
+"""One pooled vector for each window that some task needs, cached per video."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mvp.tasks.examples import Examples
+from pipelines.benchmark import Benchmark
+from pipelines.checkpoints import weights_content
+from pipelines.context import Context
+from pipelines.devices import card_ids
+from pipelines.extraction import Extraction, VideoRequest, read_vectors
+from pipelines.files import digest
+from pipelines.jobs import Job
+from pipelines.progress import Progress
+from pipelines.store import Artifact, Spec
+from pipelines.windows import distinct_windows, positions, rows_by_video
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Features:
+    checkpoint: Artifact
+    windows: dict[int, np.ndarray]  # by video number
+    artifacts: dict[int, Artifact]
+
+    def content(self, examples: Examples) -> str:
+        """A hash of the files that `of` would read."""
+        videos = np.unique(examples.video).tolist()
+        return digest([self.artifacts[video].content for video in videos if video in self.artifacts])
+
+    def of(self, examples: Examples) -> np.ndarray:
+        """(examples, views, width); zeros where an example sees nothing."""
+        count, views, _ = examples.first_frames.shape
+        vectors = np.zeros((count * views, self.checkpoint.facts["width"]), np.float32)
+        width = next((windows.shape[1] for windows in self.windows.values()), 0)
+        for video, places, rows in rows_by_video(examples, width):
+            vectors[places] = read_vectors(self.artifacts[video].path)[positions(self.windows[video], rows)]
+        return vectors.reshape(count, views, vectors.shape[1])
+
+
+def features_job(context: Context, benchmark: Benchmark, checkpoint: Artifact) -> Job[Features]:
+    needed = [examples for task in benchmark.tasks for examples in benchmark.examples(task).values()]
+    return _job(context, benchmark, checkpoint, needed)
+
+
+def finetuned_features_job(
+    context: Context, benchmark: Benchmark, start: Artifact, tuned: dict[str, Artifact]
+) -> Job[Features]:
+    """The head is trained already, so only the examples to predict are needed."""
+    needed = [found for task in tuned for split, found in benchmark.examples(task).items() if split != "train"]
+    return _job(context, benchmark, next(iter(tuned.values()), start), needed)
+
+
+def _job(context: Context, benchmark: Benchmark, checkpoint: Artifact, needed: list[Examples]) -> Job[Features]:
+    recipe, store, shards = context.recipe, context.store, benchmark.data.shards
+    force = "features" in context.force
+    averaged = recipe.probe.features == "averaged" or checkpoint.facts["aggregator"] == "mean"
+    windows = distinct_windows(needed)
+    weights = weights_content(checkpoint)
+    requests = {}
+    for number, rows in windows.items():
+        video = shards.videos[benchmark.video_ids[number]]
+        inputs = {"weights": weights, "clips": video.content, "windows": hashlib.sha256(rows).hexdigest()}
+        spec = Spec("features", VERSION, {"averaged": averaged}, inputs)
+        requests[number] = VideoRequest(benchmark.video_ids[number], video, rows, spec)
+    found = {number: artifact for number, request in requests.items() if (artifact := store.find(request.spec))}
+    missing = {number: request for number, request in requests.items() if force or number not in found}
+    missing_windows = sum(len(request.windows) for request in missing.values())
+
+    def run() -> tuple[Features, Path]:
+        if missing:
+            fps = float(recipe.shards.fps)
+            extraction = Extraction(store, checkpoint.path, averaged, shards.index, fps, recipe.compute, force)
+            _extract(context, extraction, list(missing.values()), Progress("Features", missing_windows, "windows"))
+        built = {number: store.require(request.spec) for number, request in missing.items()}
+        return Features(checkpoint, windows, found | built), store.path("features")
+
+    reason = f"{len(missing)} of {len(requests)} videos lack features for these weights and windows"
+    return Job(not missing, run, reason=reason, disk_bytes=missing_windows * checkpoint.facts["width"] * 4)
+
+
+def _extract(context: Context, extraction: Extraction, requests: list[VideoRequest], progress: Progress) -> None:
+    if context.cluster is None:
+        extraction(requests, progress.advance)
+        return
+    size, compute = context.recipe.cluster.batch_videos, context.recipe.compute
+    batches = [requests[start : start + size] for start in range(0, len(requests), size)]
+    for windows in context.cluster.map(extraction, batches, gpus=int(bool(compute.gpus or card_ids(compute)))):
+        progress.advance(windows)

@@ -1,0 +1,95 @@
+"""Trains the backbone and a task's head together, starting from the fitted probe."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.torch import load_file
+
+from mvp.objectives.base import Objective
+from mvp.objectives.finetune import FineTune
+from mvp.tasks.base import Task
+from pipelines.benchmark import Benchmark
+from pipelines.checkpoints import load_backbone, read_architecture, save_backbone, save_tensors, weights_content
+from pipelines.context import Context
+from pipelines.feeds import PixelFeed
+from pipelines.files import digest
+from pipelines.jobs import Job, all_of
+from pipelines.stages.probe import PROBE, texts_of, training_inputs
+from pipelines.store import Artifact, Spec
+from pipelines.training.launch import Training, forget_training, run_training, training_name
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Finetuning(Training):
+    checkpoint: Artifact
+    averaged: bool
+    probe: Path
+    task: Task
+    sizes: np.ndarray
+    may_flip: bool
+    texts: np.ndarray | None
+
+    def objective(self) -> Objective:
+        backbone = load_backbone(self.checkpoint.path, averaged=self.averaged)
+        return FineTune(backbone, self.task, self.sizes, self.may_flip, self.texts, load_file(self.probe / PROBE))
+
+    def write(self, folder: Path, objective: Objective) -> dict[str, Any]:
+        assert isinstance(objective, FineTune)
+        changed = {"aggregator": "mean"} if self.averaged else {}
+        save_backbone(folder, objective.backbone, read_architecture(self.checkpoint.path) | changed)
+        save_tensors(folder / PROBE, objective.probe_state())
+        return self.checkpoint.facts | changed | {"method": f"{self.checkpoint.facts['method']}+finetune"}
+
+
+def finetune_job(
+    context: Context, name: str, benchmark: Benchmark, checkpoint: Artifact, probes: dict[str, Artifact]
+) -> Job[dict[str, Artifact]]:
+    """Gives one artifact, which is both a checkpoint and a probe, or none if the labels do not support the task."""
+    recipe, store, data = context.recipe, context.store, benchmark.data
+    if name not in benchmark.tasks:
+        return all_of({}, store.path("finetuned"))
+    task, stored = benchmark.tasks[name], data.shards.videos
+    averaged, force = recipe.probe.features == "averaged", "finetune" in context.force
+    video_ids = [benchmark.video_ids[number] for number in np.unique(task.examples("train").video)]
+    settings = {"task": name, "seed": recipe.seed, "finetune": recipe.finetune.optimisation(), "averaged": averaged}
+    inputs = training_inputs(context, task) | {
+        "weights": weights_content(checkpoint),
+        "probe": probes[name].content,
+        "training clips": digest([stored[video_id].content for video_id in video_ids]),
+    }
+    spec = Spec("finetuned", VERSION, settings | {"flip": data.dataset.settings.flip}, inputs)
+    store.hold(training_name(spec))
+    cached = not force and store.find(spec) is not None
+
+    def run() -> tuple[dict[str, Artifact], Path]:
+        if force:
+            forget_training(store, {Fraction(1): spec})
+        if not cached:
+            sizes = [(stored[v].width, stored[v].height) if v in stored else (0, 0) for v in benchmark.video_ids]
+            training = Finetuning(
+                title=f"Fine-tuning for {name}",
+                store=store,
+                outputs={Fraction(1): spec},
+                needed=frozenset({Fraction(1)}),
+                settings=recipe.finetune,
+                compute=recipe.compute,
+                seed=recipe.seed,
+                feed=PixelFeed(data.shards.index, benchmark.video_ids),
+                videos=len(video_ids),
+                checkpoint=checkpoint,
+                averaged=averaged,
+                probe=probes[name].path,
+                task=task,
+                sizes=np.array(sizes),
+                may_flip=data.dataset.settings.flip,
+                texts=texts_of(context, task),
+            )
+            run_training(training)
+        return {name: store.require(spec)}, store.path(spec.name)
+
+    return Job(cached, run, {name: spec})

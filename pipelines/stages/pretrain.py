@@ -1,0 +1,238 @@
+"""Pretraining, and the two models that need none: the encoder as loaded, and the untrained control."""
+
+import hashlib
+import json
+import logging
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from data_specs.errors import DataError
+from mvp.backbone import Backbone
+from mvp.config import Settings, SettingsError
+from mvp.encoders.precomputed import Precomputed
+from mvp.objectives import objective_class
+from mvp.objectives.base import Objective
+from mvp.requests import Corpus
+from pipelines.checkpoints import Blueprint, save_backbone
+from pipelines.context import Context
+from pipelines.corpus import corpus_of
+from pipelines.feeds import Feed, MapFeed, PixelFeed
+from pipelines.files import digest, write_json
+from pipelines.hub import model_content
+from pipelines.jobs import Job, artifact_job
+from pipelines.overlap import TRAINED_ON, Footage, Sharded, overlapping
+from pipelines.recipe import Recipe
+from pipelines.recipe_files import validated
+from pipelines.stages.maps import cache_maps, videos_that_fit
+from pipelines.store import Artifact, Spec
+from pipelines.training.launch import Training, forget_training, run_training, training_name
+
+VERSION = 1
+FINAL = Fraction(1)
+
+Checkpoints = dict[Fraction, Artifact]  # by share of the training steps
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Pretraining(Training):
+    blueprint: Blueprint
+    method: str
+    options: Settings
+    corpus: Corpus
+    trained_on: list[Footage]
+
+    def objective(self) -> Objective:
+        backbone = self.blueprint.build()
+        if self.blueprint.encoder.frozen:
+            backbone.encoder = Precomputed(backbone.encoder)
+        return objective_class(self.method)(backbone, self.options, self.corpus)
+
+    def write(self, folder: Path, objective: Objective) -> dict[str, Any]:
+        backbone = objective.backbone
+        if self.blueprint.encoder.frozen:
+            with torch.random.fork_rng():
+                backbone = self.blueprint.build()
+            backbone.aggregator.load_state_dict(objective.backbone.aggregator.state_dict())
+        return _write_checkpoint(folder, backbone, self.blueprint, self.method, self.trained_on)
+
+
+def method_options(recipe: Recipe, method: str) -> Settings:
+    return validated(objective_class(method).Options, recipe.objectives.get(method, {}), f"objectives.{method}.")
+
+
+def published_shares(recipe: Recipe) -> list[Fraction]:
+    count = 1 if recipe.pretrain.method == "none" else recipe.pretrain.checkpoints
+    return [Fraction(number + 1, count) for number in range(count)]
+
+
+def evaluated_shares(recipe: Recipe) -> list[Fraction]:
+    return published_shares(recipe) if recipe.pretrain.evaluate_all_checkpoints else [FINAL]
+
+
+def latest_checkpoints(context: Context, fold: int | None) -> Checkpoints:
+    """What the latest training with these settings has published so far, even if the data has changed since."""
+    pointer = _pointer(context, fold)
+    names = json.loads(pointer.read_bytes()) if pointer.exists() else {}
+    for name in names.values():
+        context.store.hold(name)
+    found = {Fraction(share): Artifact.open(context.store.path(name)) for share, name in names.items()}
+    return {share: checkpoint for share, checkpoint in found.items() if checkpoint}
+
+
+def pretrain_job(context: Context, fold: int | None, data: Sharded, *transfers: Sharded) -> Job[Checkpoints]:
+    recipe, store, method = context.recipe, context.store, context.recipe.pretrain.method
+    force = "pretrain" in context.force
+    inputs = _weights_input(context)
+    if method != "none":
+        footage = _training_footage(data, transfers)
+        video_ids = [video.video_id for video in footage]
+        corpus = corpus_of(data, video_ids, recipe.shards.fps, labelled=objective_class(method).uses_labels)
+        inputs["training clips"] = digest([data.shards.videos[video_id].content for video_id in video_ids])
+        inputs["redactions"] = hashlib.sha256(corpus.stretches).hexdigest()
+        inputs["labels"] = digest([hashlib.sha256(corpus.actions).hexdigest(), corpus.class_counts])
+    settings = _training_settings(recipe)
+    specs = {s: Spec("checkpoint", VERSION, settings | {"share": str(s)}, inputs) for s in published_shares(recipe)}
+    needed = evaluated_shares(recipe)
+    store.hold(training_name(specs[FINAL]))
+    found = {share: store.find(spec) for share, spec in specs.items()}
+    cached = not force and all(found[share] for share in needed)
+
+    def run() -> tuple[Checkpoints, Path]:
+        write_json(_pointer(context, fold), {str(share): spec.name for share, spec in specs.items()})
+        if force:
+            forget_training(store, specs)
+        if not cached and (method == "none" or not _train(context, data, footage, corpus, specs)):
+            for share in needed:
+                store.build(specs[share], _untrained_writer(_blueprint(context, "mean"), "none"))
+        checkpoints = {share: store.require(specs[share]) for share in needed}
+        return checkpoints, checkpoints[FINAL].path
+
+    preview = {share: store.require(specs[share]) for share in needed} if cached else None
+    return Job(cached, run, {"checkpoint": specs[FINAL]}, preview=preview)
+
+
+def control_job(context: Context, checkpoint: Artifact) -> Job[Artifact]:
+    """The same network as the method's, with the weights that a random start gives."""
+    recipe = context.recipe
+    averaged = recipe.probe.features == "averaged"
+    aggregator = "mean" if averaged else checkpoint.facts["aggregator"]
+    settings = {"seed": recipe.seed, "encoder": _encoder_settings(recipe), "aggregator": aggregator}
+    inputs = _weights_input(context) if recipe.encoder.name == "hf" else {}  # its files give the architecture
+    write = _untrained_writer(replace(_blueprint(context, aggregator), load_weights=False), "random-init")
+    return artifact_job(
+        context.store, Spec("checkpoint", VERSION, settings, inputs), write, force="control" in context.force
+    )
+
+
+def _training_footage(data: Sharded, transfers: tuple[Sharded, ...]) -> list[Footage]:
+    usable = [video for video in data.footage("train") if video.source]
+    evaluated = [video for other in (data, *transfers) for video in other.footage("val", "test")]
+    left_out = set(overlapping(usable, evaluated))
+    if left_out:
+        log.info("%d training videos show evaluation footage and are left out of pretraining", len(left_out))
+    if len(left_out) == len(usable):
+        raise DataError(f"{data.dataset.name} has no usable training video outside the evaluation sets. Add some.")
+    return sorted(video for video in usable if video.video_id not in left_out)
+
+
+def _train(
+    context: Context, data: Sharded, footage: list[Footage], corpus: Corpus, specs: dict[Fraction, Spec]
+) -> bool:
+    """Returns False if the method is optional and the videos cannot serve it."""
+    recipe, method = context.recipe, context.recipe.pretrain.method
+    blueprint, options = _blueprint(context, objective_class(method).aggregator), method_options(recipe, method)
+    video_ids = [video.video_id for video in footage]
+    feed: Feed = PixelFeed(data.shards.index, video_ids)
+    if recipe.encoder.frozen or recipe.pretrain.optional:
+        backbone = blueprint.build()
+        try:
+            objective_class(method)(backbone, options, corpus)
+        except SettingsError as error:
+            if not recipe.pretrain.optional:
+                raise
+            log.warning("Not pretraining, so the encoder is used as loaded. %s", error)
+            return False
+        if recipe.encoder.frozen:
+            video_ids = videos_that_fit(context, backbone.encoder, data.shards, video_ids)
+            by_id = {video.video_id: video for video in footage}
+            footage = [by_id[video_id] for video_id in video_ids]
+            corpus = corpus_of(data, video_ids, recipe.shards.fps, labelled=objective_class(method).uses_labels)
+            identity = {"encoder": _encoder_settings(recipe), **_weights_input(context)}
+            identity |= {} if recipe.encoder.weights else {"seed": recipe.seed}
+            feed = MapFeed(cache_maps(context, backbone.encoder, identity, data.shards, video_ids))
+        del backbone
+    training = Pretraining(
+        title=f"Pretraining {method}",
+        store=context.store,
+        outputs=specs,
+        needed=frozenset(evaluated_shares(recipe)),
+        settings=recipe.pretrain,
+        compute=recipe.compute,
+        seed=recipe.seed,
+        feed=feed,
+        videos=len(video_ids),
+        blueprint=blueprint,
+        method=method,
+        options=options,
+        corpus=corpus,
+        trained_on=footage,
+    )
+    run_training(training)
+    return True
+
+
+def _training_settings(recipe: Recipe) -> dict[str, Any]:
+    method = recipe.pretrain.method
+    settings = {"seed": recipe.seed, "encoder": _encoder_settings(recipe), "pretrain": {"method": method}}
+    if method == "none":
+        return settings
+    cache = {"cache_gb": recipe.pretrain.cache_gb} if recipe.encoder.frozen else {}
+    return settings | {
+        "pretrain": {"method": method, **recipe.pretrain.optimisation(), **cache},
+        "objectives": {method: method_options(recipe, method).model_dump(mode="json")},
+        "data": {"flip": recipe.data.flip},
+    }
+
+
+def _encoder_settings(recipe: Recipe) -> dict[str, Any]:
+    return recipe.encoder.model_dump(exclude={"weights"})
+
+
+def _weights_input(context: Context) -> dict[str, Any]:
+    weights = context.recipe.encoder.weights
+    return {"encoder weights": model_content(context.store, context.models[weights])} if weights else {}
+
+
+def _blueprint(context: Context, aggregator: str) -> Blueprint:
+    encoder = context.recipe.encoder
+    if encoder.weights:
+        encoder = encoder.model_copy(update={"weights": str(context.models[encoder.weights])})
+    return Blueprint(encoder, aggregator, context.recipe.seed)
+
+
+def _pointer(context: Context, fold: int | None) -> Path:
+    recipe = context.recipe
+    data = recipe.data.model_dump(mode="json", exclude={"annotations", "folds"})
+    shards = recipe.shards.model_dump(mode="json", include={"fps", "short_side"})
+    lineage = digest([_training_settings(recipe), recipe.encoder.weights, data, shards, sorted(recipe.transfer), fold])
+    return context.store.workspace / "latest" / f"training-{lineage}.json"
+
+
+def _untrained_writer(blueprint: Blueprint, method: str) -> Any:
+    return lambda folder: _write_checkpoint(folder, blueprint.build(), blueprint, method, [])
+
+
+def _write_checkpoint(
+    folder: Path, backbone: Backbone, blueprint: Blueprint, method: str, trained_on: list[Footage]
+) -> dict[str, Any]:
+    save_backbone(folder, backbone, blueprint.architecture())
+    (folder / TRAINED_ON).write_text(json.dumps([video._asdict() for video in trained_on]))
+    imported = blueprint.load_weights and blueprint.encoder.weights is not None
+    shape = {"aggregator": blueprint.aggregator, "width": backbone.width}
+    return {"method": method, **shape, "imported_weights": imported, "step": 0}

@@ -1,0 +1,1 @@
+"""The one trainer, for every objective and for fine-tuning."""

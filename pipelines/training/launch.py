@@ -1,0 +1,164 @@
+"""Runs a training on every GPU of this node, or as one rank of a `torchrun`, and publishes its checkpoints."""
+
+import json
+import logging
+import math
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mvp.config import SettingsError
+from mvp.objectives.base import Objective
+from pipelines.devices import all_cards, card_ids
+from pipelines.errors import StageError
+from pipelines.feeds import Feed
+from pipelines.store import Spec, Store, discard
+from pipelines.training.ranks import Ranks, join_ranks, launched
+from pipelines.training.settings import ComputeSettings, TrainingSettings
+from pipelines.training.signals import deferred_signals
+from pipelines.training.trainer import STATE, Trainer
+
+CURVES = "curves.json"
+
+
+@dataclass(frozen=True)
+class Training(ABC):
+    """Picklable, since each rank builds its own objective."""
+
+    title: str
+    store: Store
+    outputs: dict[Fraction, Spec]  # by share of the steps; the last is at 1
+    needed: frozenset[Fraction]  # the others are published only if training passes them
+    settings: TrainingSettings
+    compute: ComputeSettings
+    seed: int
+    feed: Feed
+    videos: int
+
+    @abstractmethod
+    def objective(self) -> Objective: ...
+
+    @abstractmethod
+    def write(self, folder: Path, objective: Objective) -> dict[str, Any]:
+        """Fill a checkpoint's folder and return its facts."""
+
+    @property
+    def name(self) -> str:
+        return training_name(self.outputs[Fraction(1)])
+
+
+def training_name(final: Spec) -> str:
+    """Of the folder in the workspace that holds the resumable state and the TensorBoard curves."""
+    return f"training/{final.key}"
+
+
+def forget_training(store: Store, outputs: dict[Fraction, Spec]) -> None:
+    name = training_name(outputs[Fraction(1)])
+    with store.locked(name):
+        shutil.rmtree(store.workspace / name, ignore_errors=True)
+        for spec in outputs.values():
+            discard(store.path(spec.name))
+
+
+def run_training(training: Training) -> None:
+    processes = len(card_ids(training.compute)) or training.compute.cpu_ranks
+    if launched() or processes == 1:
+        return _train_rank(training)
+
+    from torch.distributed.elastic.multiprocessing import SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+
+    config = LaunchConfig(
+        min_nodes=1,
+        max_nodes=1,
+        nproc_per_node=processes,
+        run_id=uuid.uuid4().hex,
+        rdzv_backend="c10d",
+        rdzv_endpoint="localhost:0",
+        local_addr="localhost",
+        max_restarts=0,
+    )
+    with deferred_signals() as signals:
+        try:
+            errors = elastic_launch(config, _spawned_rank)(training, max(torch.get_num_threads() // processes, 1))
+        except SignalException as stop:  # the launcher has passed it on, and the ranks have saved
+            signals.append(stop.sigval)
+            raise StageError("Training was stopped. The same command resumes it.") from stop
+        except ChildFailedError as failure:
+            report = failure.get_first_failure()[1].message
+            cause = report["message"] if isinstance(report, dict) else report
+            raise StageError(f"A training process failed: {cause}") from failure
+    for error in filter(None, errors.values()):
+        raise error
+
+
+def _spawned_rank(training: Training, threads: int) -> Exception | None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("pipelines").setLevel(logging.INFO)
+    torch.set_num_threads(threads)
+    try:
+        _train_rank(training)
+    except SettingsError as error:  # every rank meets it, and the launcher would not keep its type
+        return error
+    return None
+
+
+def _train_rank(training: Training) -> None:
+    store, cuda = training.store, bool(card_ids(training.compute))
+    ranks = join_ranks(cuda=cuda)
+    with ExitStack() as claims:
+        if ranks.leads:
+            claims.enter_context(store.locked(training.name))
+        ranks.wait()
+        if ranks.local_rank == 0:
+            claims.enter_context(all_cards(store, training.compute))
+        ranks.wait()
+        # Twice at most: a state that is past a missing checkpoint is finished first, then that one is made again.
+        while missing := _missing(training, ranks):
+            _train_towards(training, missing, torch.device(f"cuda:{ranks.local_rank}" if cuda else "cpu"), ranks)
+            ranks.wait()
+        if ranks.leads:
+            (store.workspace / training.name / STATE).unlink(missing_ok=True)
+
+
+def _missing(training: Training, ranks: Ranks) -> list[Fraction]:
+    needed = sorted(training.needed)
+    lacking = ranks.any(*(ranks.leads and not training.store.find(training.outputs[share]) for share in needed))
+    return [share for share, lacks in zip(needed, lacking, strict=True) if lacks]
+
+
+def _train_towards(training: Training, missing: list[Fraction], device: torch.device, ranks: Ranks) -> None:
+    objective = training.objective()
+    trainer = Trainer(
+        objective,
+        training.feed,
+        training.videos,
+        training.settings,
+        training.compute,
+        training.seed,
+        training.store.workspace / training.name,
+        device,
+        ranks,
+    )
+    steps = {share: math.ceil(share * trainer.steps) for share in training.outputs if share <= missing[-1]}
+
+    def write(folder: Path) -> dict[str, Any]:
+        (folder / CURVES).write_text(json.dumps(trainer.points))
+        counts = {"step": trainer.step, "clips_encoded": trainer.step * trainer.clips_per_step}
+        return training.write(folder, objective) | counts
+
+    def publish(step: int) -> None:
+        for share in steps:
+            if steps[share] == step:
+                training.store.build(training.outputs[share], write)
+
+    trainer.resume(latest_step=steps[missing[-1]] - 1)
+    trainer.train(training.title, set(steps.values()), publish)

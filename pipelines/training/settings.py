@@ -1,0 +1,58 @@
+"""Settings of pretraining and fine-tuning."""
+
+from typing import Any, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from mvp.config import Settings
+
+
+class TrainingSettings(Settings):
+    steps: PositiveInt = 100_000
+    clip_budget: PositiveInt | None = None  # replaces `steps`: train until this many 8-frame clips are encoded
+    epochs: PositiveFloat | None = None  # replaces `steps`: draw this many samples per training video
+    batch_size: PositiveInt = 32  # over all GPUs
+    accumulate: PositiveInt = 1  # parts that a batch is cut into; negatives come from one part only
+    learning_rate: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 0.05
+    warmup_share: float = Field(0.1, ge=0, le=1)
+    clip_norm: PositiveFloat = 1.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.batch_size % self.accumulate:
+            raise ValueError(f"batch_size {self.batch_size} is not a multiple of accumulate {self.accumulate}")
+        if self.clip_budget and self.epochs:
+            raise ValueError("set clip_budget or epochs, not both")
+        return self
+
+    def optimisation(self) -> dict[str, Any]:
+        """The settings that decide the weights."""
+        unused = {"steps"} if self.clip_budget or self.epochs else set()
+        return self.model_dump(include=set(TrainingSettings.model_fields) - unused)
+
+
+class PretrainSettings(TrainingSettings):
+    method: str = "mvp"  # `none` keeps the encoder as loaded
+    checkpoints: int = Field(10, ge=1, le=1000)  # published at even intervals, the last one at the end
+    evaluate_all_checkpoints: bool = False
+    cache_gb: PositiveFloat = 50  # for the maps of a frozen encoder; videos that do not fit are left out
+    optional: bool = False  # keep the encoder as loaded when the videos are too short for the method
+
+
+class FinetuneSettings(TrainingSettings):
+    tasks: tuple[str, ...] = ()
+    steps: PositiveInt = 10_000
+    learning_rate: PositiveFloat = 5e-5
+
+
+class ComputeSettings(Settings):
+    """How the work is carried out. None of it is in a cache key."""
+
+    gpus: NonNegativeInt | None = None  # per node; by default all that are visible
+    cpu_ranks: PositiveInt = 1  # training processes where there is no GPU
+    loader_workers: NonNegativeInt | None = None  # per rank; by default the cores that training leaves free
+    feature_batch: PositiveInt | None = None  # clips; by default to suit the device and the input size
+    checkpoint_activations: bool = False
+    compile: bool = False
+    save_every_sec: NonNegativeFloat = 600  # the resumable state
