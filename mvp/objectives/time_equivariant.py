@@ -94,7 +94,7 @@ class TimeEquivariant(Objective):
 
     def draw_transformation(self, rng: np.random.Generator, room: int) -> Transformation:
         """The order comes first, so that its classes are balanced wherever two clips fit side by side."""
-        order = Order(rng.integers(len(Order))) if room >= 2 * self.span(self.speeds[0]) else Order.OVERLAP
+        order = Order(int(rng.integers(len(Order)))) if room >= 2 * self.span(self.speeds[0]) else Order.OVERLAP
         fitting = [
             ((p, q), allowed)
             for p, q in product(self.speeds, repeat=2)

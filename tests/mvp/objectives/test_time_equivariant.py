@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from mvp.config import SettingsError
 from mvp.objectives.time_equivariant import Order, offsets
+from pipelines.loading.reader import ClipReader
 from tests.mvp.objectives.cases import assert_same_loss_and_gradients, batch, build, corpus_of, draw, mean, nce
+from tests.videos import make_shards, picture_number, write_video
 
 
 def order_of(p, q):
@@ -74,6 +76,29 @@ def test_couples_are_different_videos_under_one_rightly_labelled_transformation(
     assert all(samples[b].views[0].video != samples[b + 1].views[0].video for b in range(0, 10, 2))
     numbers = [int(sample.targets["transformation"]) for sample in samples]
     assert len(set(numbers)) == len(set(relative)) == len(set(zip(numbers, relative, strict=True)))
+
+
+@pytest.fixture(scope="module")
+def numbered_shards(tmp_path_factory):
+    """Video v shows the number 1000 v + n in its picture n. Every second picture is stored."""
+    folder = tmp_path_factory.mktemp("numbered")
+    lengths = [70, 250, 640, 640]
+    paths = [write_video(folder / f"{v}.mp4", length, 50, first_number=1000 * v) for v, length in enumerate(lengths)]
+    return make_shards(folder / "workspace", paths, fps=25)
+
+
+@pytest.mark.parametrize("frames", [16, 32])
+def test_labels_describe_the_pixels_that_the_loader_delivers(numbered_shards, frames):
+    reader = ClipReader(numbered_shards.index, list(numbered_shards.videos))
+    corpus = corpus_of([video.clips for video in numbered_shards.videos.values()], may_flip=False)
+    objective = build("time-equivariant", corpus, frames=frames, crop_area=(1, 1), crop_aspect=(4 / 3, 4 / 3))
+    samples = draw(objective, 80)
+    for sample in samples:
+        shown = np.array([[picture_number(pixels) for pixels in reader.read(view, 16)] for view in sample.views])
+        assert (shown // 1000 == sample.targets["video"]).all()
+        assert_labels_describe(sample.targets, *(shown % 1000 / 2))
+    for name, classes in (("speed", 4), ("direction", 2), ("order", 3)):
+        assert len(np.unique([sample.targets[name] for sample in samples])) == classes
 
 
 def test_classes_are_balanced_and_clips_are_augmented_apart():
