@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mvp.tasks.summary import Summary
+from pipelines.benchmark import Benchmark
+from pipelines.context import Context
 from pipelines.execution import Execution
 from pipelines.files import digest
 from pipelines.stages.evaluate import EVALUATIONS, MODEL, SUBMISSION, Scored
 from pipelines.store import FORMAT_VERSION, Artifact
+from pipelines.text import embedded_texts
 from pipelines.training.launch import CURVES
 
 Row = dict[str, Any]
@@ -27,6 +31,7 @@ def gather(execution: Execution, run_id: str) -> Row:
         "command": execution.invocation.command(),
         "recipe": recipe.model_dump(mode="json", exclude={"sweep"}),
         "metrics": metrics + _means_over_folds(metrics),
+        "control_aggregator": execution.outputs_of("control")[0].facts["aggregator"],
         "details": found,
         "models": [_model(item, item.checkpoint, workspace) for item in scored if item.checkpoint and item.probes],
         "datasets": [
@@ -48,6 +53,7 @@ def gather(execution: Execution, run_id: str) -> Row:
                 "coverage": benchmark.coverage,
                 "overlap": benchmark.overlap,
                 "class_names": benchmark.class_names,
+                "summaries": _known_summaries(execution.context, benchmark),
                 "notes": [*benchmark.data.dataset.catalog.notes, *benchmark.notes],
             }
             for name, benchmark in benchmarks.items()
@@ -117,6 +123,15 @@ def _model(scored: Scored, checkpoint: Artifact, workspace: Path) -> Row:
         "submissions": {task: _relative(path, workspace) for task, path in submissions.items() if path.exists()},
         "curves": json.loads(curves.read_bytes()) if curves.exists() else [],
     }
+
+
+def _known_summaries(context: Context, benchmark: Benchmark) -> Row | None:
+    """Where `mvp forecast` finds the training summaries: they are the first `count` texts of an artifact."""
+    task = benchmark.tasks.get("boundary_free_summary")
+    if not isinstance(task, Summary):
+        return None
+    texts = embedded_texts(context.store, context.models[context.recipe.probe.text_model], task.texts(), "cpu")
+    return {"path": _relative(texts.path, context.store.workspace), "count": len(task.texts_of("train"))}
 
 
 def _relative(path: Path, workspace: Path) -> str:

@@ -1,5 +1,6 @@
 """Summaries as vectors: the masked mean of a frozen text model's tokens."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -7,22 +8,28 @@ import numpy as np
 
 from pipelines.files import digest
 from pipelines.hub import model_content
-from pipelines.store import Spec, Store
+from pipelines.store import Artifact, Spec, Store
 
 BATCH_TEXTS = 64
 VECTORS = "vectors.npy"
+TEXTS = "texts.json"
 
 
 def text_spec(store: Store, model: Path, texts: list[str]) -> Spec:
-    return Spec("text", 1, {}, {"model": model_content(store, model), "texts": digest(texts)})
+    return Spec("text", 2, {}, {"model": model_content(store, model), "texts": digest(texts)})
 
 
 def text_vectors(store: Store, model: Path, texts: list[str], device: str) -> np.ndarray:
+    return np.load(embedded_texts(store, model, texts, device).path / VECTORS)
+
+
+def embedded_texts(store: Store, model: Path, texts: list[str], device: str) -> Artifact:
     def write(folder: Path) -> dict[str, Any]:
         np.save(folder / VECTORS, embed_texts(model, texts, device))
+        (folder / TEXTS).write_text(json.dumps(texts))
         return {"texts": len(texts)}
 
-    return np.load(store.build(text_spec(store, model, texts), write).path / VECTORS)
+    return store.build(text_spec(store, model, texts), write)
 
 
 def embed_texts(model: Path, texts: list[str], device: str) -> np.ndarray:
