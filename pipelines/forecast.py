@@ -1,0 +1,118 @@
+"""What comes next in a video, by the probes that were trained and scored without action boundaries."""
+
+import logging
+import math
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from mvp.augmentation import prepare
+from mvp.backbone import Backbone
+from mvp.config import SettingsError
+from mvp.crops import evaluation_crop
+from mvp.requests import CLIP_FRAMES, View
+from mvp.tasks import observed_frames
+from mvp.tasks.base import State
+from mvp.tasks.boundary_free import forecast_actions
+from mvp.tasks.summary_head import closest_summaries
+from pipelines.checkpoints import load_backbone
+from pipelines.trained_model import ACTIONS, SUMMARIES, Card, damaged, open_model
+from pipelines.video.excerpt import count_clips, read_excerpt
+from pipelines.video.settings import ShardSettings, check_decoder
+
+SHOWN_SUMMARIES = 5
+
+Row = dict[str, Any]
+
+log = logging.getLogger(__name__)
+
+
+def forecast(run: str | Path, video: Path, at: float | None = None, workspace: Path | None = None) -> Row:
+    """`run` is a run's id, recipe name or folder, or an exported folder. `at` is in seconds; by default the end.
+
+    `verbs` and `nouns` hold every class, likeliest first. `probability` is that it occurs among the next `within`
+    actions, and `next_probability` that it is the very next. `scores` are those on the validation videos.
+    """
+    model, video = open_model(run, Path(workspace) if workspace else None), Path(video).expanduser()
+    card, settings = model.card, _usable(model.card.shards)
+    clips = count_clips(video, settings)
+    at = _moment(video, at, clips, CLIP_FRAMES / settings.rate)
+    try:
+        backbone = load_backbone(model.backbone, averaged=card.averaged)
+        probes = {task: load_file(path) for task, path in model.probes.items()}
+    except (FileNotFoundError, ValueError, SafetensorError) as error:
+        raise damaged(model.backbone, error) from None
+
+    length = backbone.encoder.frames
+    first_frames = observed_frames(at, card.protocol, settings.fps, length, clips)
+    if first_frames.min() < 0:
+        needed = math.ceil(length / CLIP_FRAMES) * CLIP_FRAMES / settings.fps
+        raise SettingsError(f"{video}: a forecast needs {needed:g} s of video to look at, and {at:g} s have passed.")
+    feature = _feature(backbone, video, settings, card.crop, first_frames[:, None] + np.arange(length))
+
+    found: Row = {"verbs": [], "nouns": [], "sequences": [], "summaries": []}
+    if ACTIONS in probes:
+        found |= _actions(card, probes[ACTIONS], feature)
+    if model.summary_vectors is not None:
+        similarities = closest_summaries(probes[SUMMARIES], feature, model.summary_vectors)
+        closest = np.argsort(-similarities, kind="stable")[:SHOWN_SUMMARIES]
+        found["summaries"] = [{"text": card.summaries[row], "similarity": float(similarities[row])} for row in closest]
+    return {
+        "video": str(video),
+        "at_sec": at,
+        **card.model_dump(include={"run", "method", "step", "dataset"}),
+        "within": card.protocol.agnostic_horizon,
+        **found,
+        "scores": card.scores,
+    }
+
+
+def _usable(settings: ShardSettings) -> ShardSettings:
+    """A model travels to machines that lack the decoder or the hardware that made its shards."""
+    try:
+        check_decoder(settings)
+    except SettingsError:
+        log.info("Decoding with PyAV on the CPU, since this machine lacks what decoded the training videos")
+        return settings.model_copy(update={"decoder": "pyav", "hardware": None})
+    return settings
+
+
+def _moment(video: Path, at: float | None, clips: int, clip_sec: Fraction) -> float:
+    end = float(clips * clip_sec)
+    if at is None:
+        return end
+    if not 0 <= at < (clips + 1) * clip_sec:  # the video may end with part of a clip
+        raise SettingsError(f"{video} lasts about {end:g} s, so it has no moment at {at:g} s. Choose one within it.")
+    return float(at)
+
+
+@torch.inference_mode()
+def _feature(
+    backbone: Backbone, video: Path, settings: ShardSettings, crop: list[float] | None, frames: np.ndarray
+) -> np.ndarray:
+    """`frames` is (inputs, frames of each). The inputs are encoded one by one, which bounds the memory."""
+    encoder, excerpt = backbone.encoder, read_excerpt(video, settings, crop, (frames // CLIP_FRAMES).ravel().tolist())
+    centre = evaluation_crop((excerpt.width, excerpt.height), 0, encoder.centre_share)
+    inputs = (torch.from_numpy(excerpt.read(View(0, row, centre), encoder.size))[None] for row in frames)
+    maps = torch.cat([encoder(prepare(pixels, None, encoder.mean, encoder.std)) for pixels in inputs])
+    return backbone.pool(maps[None])[0].numpy()
+
+
+def _actions(card: Card, probe: State, feature: np.ndarray) -> Row:
+    found = forecast_actions(probe, feature, card.protocol, seed=card.seed)
+
+    def ranked(kind: str, names: list[str]) -> list[Row]:
+        rows = zip(names, found[f"{kind}_probabilities"], found[f"next_{kind}_probabilities"], strict=True)
+        classes: list[Row] = [{"name": n, "probability": soon, "next_probability": now} for n, soon, now in rows]
+        return sorted(classes, key=lambda row: -row["probability"])
+
+    sequences = [
+        [f"{card.verbs[verb]} {card.nouns[noun]}" for verb, noun in zip(verbs, nouns, strict=True)]
+        for verbs, nouns in zip(found["verb"], found["noun"], strict=True)
+    ]
+    return {"verbs": ranked("verb", card.verbs), "nouns": ranked("noun", card.nouns), "sequences": sequences}
