@@ -19,6 +19,20 @@ from tests.mvp.objectives.cases import batch, build, corpus_of, draw, gradients
 every_objective = pytest.mark.parametrize("name", OBJECTIVES)
 
 FEW_CLIPS = {"observed": 2, "predictions": 2, "stride": 1, "clips": 2}
+TINY_DINOV2 = {
+    "model": {
+        "model_type": "dinov2",
+        "hidden_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "patch_size": 16,
+        "image_size": 32,
+    },
+    "mean": [0.5] * 3,
+    "std": [0.5] * 3,
+    "size": 32,
+    "centre_share": 1,
+}
 
 
 def assert_trains(objective):
@@ -34,15 +48,11 @@ def assert_trains(objective):
 
 @every_objective
 @pytest.mark.parametrize(
-    "family",
-    [
-        pytest.param(family, marks=() if family == "conv" else pytest.mark.acceptance)
-        for family in ENCODERS
-        if family != "hf"
-    ],
+    "family", [pytest.param(family, marks=() if family == "conv" else pytest.mark.acceptance) for family in ENCODERS]
 )
 def test_trains_every_encoder_family(name, family):
-    encoder = build_encoder(EncoderSettings(name=family, size=32, width=16))
+    config = TINY_DINOV2 if family == "hf" else None
+    encoder = build_encoder(EncoderSettings(name=family, size=32, width=16), load_weights=False, config=config)
     options = {key: value for key, value in FEW_CLIPS.items() if key in objective_class(name).Options.model_fields}
     assert_trains(build(name, encoder=encoder, **options))
 
