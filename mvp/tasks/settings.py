@@ -1,8 +1,8 @@
 """Settings of the downstream tasks. Free of torch, so that commands start quickly."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from mvp.config import Settings
 
@@ -17,7 +17,7 @@ class ProtocolSettings(Settings):
     strict: bool = False  # stop observing before any target begins
     summary_pool: int = Field(1000, ge=2, le=10_000)  # texts to choose from, at most
     temporal_views: int = Field(10, ge=1, le=100)  # of a video to recognise or retrieve
-    spatial_views: Literal[1, 10] = 1
+    spatial_views: Annotated[Literal[1, 10], BeforeValidator(int)] = 1  # typed values arrive as text
     frame_stride: int = Field(1, ge=1, le=64)  # within those views; forecasts read every stored frame
     span_sec: float = Field(12.8, gt=0, le=3600)  # how far back a boundary-free forecast looks
     moment_every_sec: float = Field(3.2, gt=0, le=3600)  # between boundary-free examples
@@ -35,5 +35,5 @@ class ProbeSettings(Settings):
     features: Literal["aggregated", "averaged"] = "aggregated"
     futures: int = Field(64, ge=20, le=4096)  # drawn per forecast by the joint candidate rule
     tuning_windows: PositiveInt = 200  # held-out windows on which that rule is tuned
-    forecaster_futures: int = Field(256, ge=20, le=4096)
-    forecaster_epochs: int = Field(40, ge=1, le=10_000)  # at most; held-out videos decide when to stop
+    forecaster_futures: int = Field(160, ge=20, le=4096)
+    forecaster_epochs: int = Field(60, ge=1, le=10_000)  # at most; held-out videos decide when to stop
