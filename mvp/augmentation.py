@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from mvp.colour import BLUR, MATRIX, SOLARISE
 
-CACHED_VALUES = 200_000  # a CPU takes this many at a time through all steps, so that they stay in its cache
+CACHED_VALUES = 620_000  # a CPU takes this many at a time through all steps, so that they stay in its cache
 
 
 def prepare(pixels: Tensor, colour: Tensor | None, mean: Sequence[float], std: Sequence[float]) -> Tensor:
@@ -18,18 +19,26 @@ def prepare(pixels: Tensor, colour: Tensor | None, mean: Sequence[float], std: S
     blur never waits for a GPU.
     """
     frames = pixels.flatten(0, 1).permute(0, 3, 1, 2)
-    prepared = torch.empty(frames.shape, dtype=torch.float32, device=pixels.device)
+    prepared = _allocate(frames.shape, pixels.device)
     centre, spread = _sent(torch.tensor([mean, std], dtype=torch.float32), pixels.device)[:, :, None, None]
+    gain = 1 / spread
     count = max(1, CACHED_VALUES // frames.shape[1:].numel() if pixels.is_cpu else len(frames))
+    parameters = None if colour is None else colour.flatten(0, 1).float()
     with torch.autocast(pixels.device.type, enabled=False):
         for start in range(0, len(frames), count):
             part = slice(start, start + count)
-            if colour is None:
-                prepared[part].copy_(frames[part]).div_(255)
+            if parameters is None:
+                prepared[part].copy_(frames[part]).mul_(1 / 255)
             else:
-                _recolour(frames[part], colour.flatten(0, 1)[part].float(), prepared[part])
-            prepared[part].sub_(centre).div_(spread)
+                _recolour(frames[part], parameters[part], prepared[part])
+            prepared[part].sub_(centre).mul_(gain)
     return prepared.unflatten(0, pixels.shape[:2]).transpose(1, 2)
+
+
+def _allocate(shape: torch.Size, device: torch.device) -> Tensor:
+    if device.type == "cpu":  # NumPy asks for huge pages; first touching small ones costs more than all the arithmetic
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return torch.empty(shape, dtype=torch.float32, device=device)
 
 
 def _recolour(frames: Tensor, colour: Tensor, out: Tensor) -> None:
@@ -42,7 +51,8 @@ def _recolour(frames: Tensor, colour: Tensor, out: Tensor) -> None:
         out[rows] = _blur(out[rows], _sent(colour[blurred, BLUR], out.device))
     if len(solarised := colour[:, SOLARISE].nonzero()[:, 0]):
         rows = _sent(solarised, out.device)
-        out[rows] = torch.minimum(out[rows], 1 - out[rows])
+        values = out[rows]
+        out[rows] = torch.minimum(values, 1 - values)
 
 
 def _blur(frames: Tensor, sigmas: Tensor) -> Tensor:
@@ -50,9 +60,9 @@ def _blur(frames: Tensor, sigmas: Tensor) -> Tensor:
     radius = min(frames.shape[2:]) // 20
     offsets = torch.arange(-radius, radius + 1, device=frames.device)
     kernels = (-0.5 * (offsets / sigmas[:, None]) ** 2).softmax(1).repeat_interleave(3, dim=0)
-    planes = F.pad(frames.flatten(0, 1)[None], [radius] * 4, mode="reflect")
+    planes = F.pad(frames.flatten(0, 1)[None], [radius] * 4, mode="reflect").contiguous(memory_format=torch.channels_last)
     planes = F.conv2d(planes, kernels[:, None, :, None], groups=len(kernels))
-    return F.conv2d(planes, kernels[:, None, None, :], groups=len(kernels)).view_as(frames)
+    return F.conv2d(planes, kernels[:, None, None, :], groups=len(kernels)).reshape(frames.shape)
 
 
 def _sent(values: Tensor, device: torch.device) -> Tensor:
