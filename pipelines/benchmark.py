@@ -3,12 +3,13 @@
 import json
 from dataclasses import dataclass
 
+from data_specs.reading import some
 from mvp.tasks import build_task
 from mvp.tasks.base import Task
 from mvp.tasks.examples import Examples
 from pipelines.context import Context
 from pipelines.labels import labels_of
-from pipelines.overlap import TRAINED_ON, Footage, Sharded, overlapping
+from pipelines.overlap import TRAINED_ON, Footage, Sharded, evaluated_elsewhere, overlapping
 from pipelines.store import Artifact
 
 
@@ -28,19 +29,24 @@ class Benchmark:
         return {split: self.tasks[task].examples(split) for split in splits}
 
 
-def benchmark_of(context: Context, data: Sharded, checkpoint: Artifact) -> Benchmark:
+def benchmark_of(context: Context, data: Sharded, checkpoint: Artifact, source: Sharded) -> Benchmark:
+    """`source` is the dataset that the checkpoint was trained on."""
     recipe, dataset, stored = context.recipe, data.dataset, data.shards.videos
     trained_on = [Footage(**video) for video in json.loads((checkpoint.path / TRAINED_ON).read_bytes())]
     seen = overlapping(data.footage("val"), trained_on)
-    leaking = overlapping(data.footage("train"), data.footage("val", "test"))
+    leaking = evaluated_elsewhere(data)
     clips = {video_id: video.clips for video_id, video in stored.items()}
     labels = labels_of(dataset.catalog, clips, float(recipe.shards.fps), recipe.encoder.frames, {*seen, *leaking})
 
     notes = []
     if seen:
-        notes.append(f"{len(seen)} evaluation videos were in pretraining and are left out: {_some(seen)}")
+        notes.append(f"{len(seen)} evaluation videos were in pretraining and are left out: {some(seen)}")
     if leaking:
-        notes.append(f"{len(leaking)} training videos show evaluation footage and are left out: {_some(leaking)}")
+        notes.append(f"{len(leaking)} training videos show evaluation footage and are left out: {some(leaking)}")
+    if source is not data and (shared := evaluated_elsewhere(source, [data])):
+        known = {video.video_id for video in trained_on} | set(evaluated_elsewhere(source))
+        if removed := [video_id for video_id in shared if video_id not in known]:
+            notes.append(f"{len(removed)} videos of {source.dataset.name} are left out of pretraining: {some(removed)}")
     tasks = {}
     for name in recipe.tasks:
         task = build_task(name, labels, recipe.protocol, recipe.probe)
@@ -58,7 +64,3 @@ def benchmark_of(context: Context, data: Sharded, checkpoint: Artifact) -> Bench
     for row in dataset.catalog.classes.sort_by("class_id").to_pylist():
         class_names.setdefault(row["kind"], []).append(row["name"])
     return Benchmark(data, list(labels.video_ids), class_names, tasks, coverage, overlap, notes)
-
-
-def _some(video_ids: list[str]) -> str:
-    return ", ".join(video_ids[:10]) + (", ..." if len(video_ids) > 10 else "")

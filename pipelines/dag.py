@@ -106,7 +106,9 @@ def _model_nodes(context: Context, fold: int | None, sharded: list[Node], *, ree
     models[Node("control", "random-init", partial(pretrain.control_job, context), (latest,))] = shares[-1] == 1
     yield from (trained, *models)
     for data in sharded if context.recipe.evaluate_data else sharded[1:]:
-        benchmark = Node(None, data.subject, lambda *inputs: known(benchmark_of(context, *inputs)), (data, latest))
+        benchmark = Node(
+            None, data.subject, lambda *inputs: known(benchmark_of(context, *inputs)), (data, latest, sharded[0])
+        )
         yield benchmark
         for model, finetune in models.items():
             yield from _scoring_nodes(context, benchmark, model, finetune=finetune)

@@ -35,3 +35,9 @@ def overlapping(videos: Iterable[Footage], others: Iterable[Footage]) -> list[st
     """The ids of the `videos` whose footage is also among `others`."""
     marks = {mark for other in others for mark in (other.parent_id, other.source) if mark}
     return [video.video_id for video in videos if video.parent_id in marks or video.source in marks]
+
+
+def evaluated_elsewhere(data: Sharded, others: Iterable[Sharded] = ()) -> list[str]:
+    """The training videos of `data` whose footage is in its own evaluation splits, or in those of the others."""
+    evaluated = [video for dataset in (data, *others) for video in dataset.footage("val", "test")]
+    return overlapping(data.footage("train"), evaluated)

@@ -46,7 +46,6 @@ def sweep(invocation: Invocation, call: Call = directly, cluster: Cluster | None
     cells = cells_of(invocation)
     name = f"{invocation.title}-sweep-{digest([RunFolder.of(run).id for run, _ in cells])[:8]}"
     folder, total, records = RunFolder(invocation.workspace, name), Result(name), []
-    metrics: dict[str, dict[str, Any]] = {}
     for number, (run, variant) in enumerate(cells, 1):
         log.info("Cell %d of %d: %s", number, len(cells), run.command())
         try:
@@ -55,26 +54,42 @@ def sweep(invocation: Invocation, call: Call = directly, cluster: Cluster | None
             result = Result(RunFolder.of(run).id, error=error)
         if result.error:
             log.error("Cell %d failed: %s", number, result.error)
-        record = {"run": result.run, "command": run.command(), "variant": variant, "error": None, "results": None}
+        record: dict[str, Any] = {
+            "run": result.run,
+            "command": run.command(),
+            "variant": variant,
+            "error": None,
+            "results": None,
+        }
         if result.error:
             record["error"] = str(result.error) or repr(result.error)
         else:
-            record["results"] = read_results(RunFolder.of(run))  # type: ignore[assignment]
+            record["results"] = read_results(RunFolder.of(run))
         records.append(record)
-        # Equal rows merge, since cells share their controls.
-        metrics |= {digest([row, variant]): row | {"variant": variant} for row in result.metrics}
         total.stages += result.stages
         total.notes = list(dict.fromkeys(total.notes + result.notes))
         if result.shards:
             total.shards = result.shards | {
                 "decoded": result.shards["decoded"] + (total.shards or {}).get("decoded", 0)
             }
-    total.metrics = list(metrics.values())
+    total.metrics = _merged_metrics([record for record in records if record["results"]])
     results = {"format_version": FORMAT_VERSION, "run": name, "command": invocation.command("sweep")}
     total.report = publish(folder, results | {"metrics": total.metrics, "cells": records})
     if failed := [f"{record['command']}: {record['error']}" for record in records if record["error"]]:
         total.error = StageError("\n".join([f"{len(failed)} of {len(cells)} cells failed.", *failed]))
     return total
+
+
+def _merged_metrics(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Cells share their controls, but the untrained network has the aggregator of the method beside it."""
+    aggregators = [cell["results"]["control_aggregator"] for cell in cells]
+    rows = {}
+    for cell, aggregator in zip(cells, aggregators, strict=True):
+        for row in cell["results"]["metrics"]:
+            differs = row["method"].startswith("random-init") and len(set(aggregators)) > 1
+            variant = f"{cell['variant']} aggregator={aggregator}".strip() if differs else cell["variant"]
+            rows[digest([row, variant])] = row | {"variant": variant}
+    return list(rows.values())
 
 
 def _after_shards(stages: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,6 +3,5 @@ data: {kind: ucf101}
 tasks: [recognition, retrieval]
 shards: {fps: 25}  # the method's speeds count source frames
 encoder: {name: r3d-18, frames: 16}
-# A sample is a couple of videos, so 100 epochs of samples show each video 200 times.
-pretrain: {method: time-equivariant, epochs: 100, batch_size: 48, learning_rate: 0.0003, weight_decay: 0.33}
+pretrain: {method: time-equivariant, epochs: 200, batch_size: 96, learning_rate: 0.0003, weight_decay: 0.33}
 protocol: {frame_stride: 4, spatial_views: 10}

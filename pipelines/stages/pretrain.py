@@ -24,7 +24,7 @@ from pipelines.feeds import Feed, MapFeed, PixelFeed
 from pipelines.files import digest, write_json
 from pipelines.hub import model_content
 from pipelines.jobs import Job, artifact_job
-from pipelines.overlap import TRAINED_ON, Footage, Sharded, overlapping
+from pipelines.overlap import TRAINED_ON, Footage, Sharded, evaluated_elsewhere
 from pipelines.recipe import Recipe
 from pipelines.recipe_files import validated
 from pipelines.stages.maps import cache_maps, videos_that_fit
@@ -132,11 +132,8 @@ def control_job(context: Context, checkpoint: Artifact) -> Job[Artifact]:
 
 def _training_footage(data: Sharded, transfers: tuple[Sharded, ...]) -> list[Footage]:
     usable = [video for video in data.footage("train") if video.source]
-    evaluated = [video for other in (data, *transfers) for video in other.footage("val", "test")]
-    left_out = set(overlapping(usable, evaluated))
-    if left_out:
-        log.info("%d training videos show evaluation footage and are left out of pretraining", len(left_out))
-    if len(left_out) == len(usable):
+    left_out = set(evaluated_elsewhere(data, transfers))
+    if all(video.video_id in left_out for video in usable):
         raise DataError(f"{data.dataset.name} has no usable training video outside the evaluation sets. Add some.")
     return sorted(video for video in usable if video.video_id not in left_out)
 

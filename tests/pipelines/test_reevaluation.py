@@ -1,0 +1,70 @@
+import json
+import shutil
+
+from pipelines.api import execute
+from pipelines.history import read_history, record
+from pipelines.invocation import Invocation
+from tests.pipelines.test_caching import built
+
+TWO_CHECKPOINTS = ("tasks=order_agnostic", "pretrain.checkpoints=2")
+
+
+def reevaluate(demo_run, workspace, *words):
+    result = execute(Invocation("demo", (*demo_run.overrides, *TWO_CHECKPOINTS, *words), workspace, reevaluate=True))
+    assert result.error is None
+    assert "pretrain" not in {stage.name for stage in result.stages}
+    return result
+
+
+def score(step, value, metric="map_mean", comparison="a"):
+    place = {"method": "mvp", "seed": 0, "dataset": "demo", "task": "any", "metric": metric}
+    return place | {"step": step, "value": value, "comparison": comparison}
+
+
+def test_checkpoints_are_scored_as_they_appear(demo_run, workspace, tmp_path):
+    trained = execute(Invocation("demo", (*demo_run.overrides, *TWO_CHECKPOINTS), workspace, until="pretrain"))
+    final = trained.stages[-1].path
+    shutil.move(final, tmp_path / "not-yet")
+    assert {row["step"] for row in reevaluate(demo_run, workspace).changes} == {2, None}
+
+    shutil.move(tmp_path / "not-yet", final)
+    result = reevaluate(demo_run, workspace)
+    values = {
+        row["step"]: row["value"] for row in result.metrics if (row["method"], row["metric"]) == ("mvp", "map_mean")
+    }
+    (change,) = [row for row in result.changes if row["metric"] == "map_mean"]
+    assert (change["step"], change["previous"], change["change"]) == (4, values[2], values[4] - values[2])
+
+    again = reevaluate(demo_run, workspace)
+    assert (built(again), again.changes) == (set(), [])
+
+
+def test_without_a_checkpoint_nothing_is_trained(demo_run, workspace):
+    result = reevaluate(demo_run, workspace, "seed=5")
+    assert result.stages == [] and "No checkpoint yet" in result.notes[0]
+
+
+def test_a_training_video_that_moves_to_validation_is_left_out_and_reported(demo_run, workspace):
+    execute(Invocation("demo", (*demo_run.overrides, *TWO_CHECKPOINTS), workspace, until="pretrain"))
+    before = reevaluate(demo_run, workspace)
+    paths = [next(workspace.glob(f"demo/*/v2/annotations/fho_lta_{split}.json")) for split in ("train", "val")]
+    train, val = (json.loads(path.read_text())["clips"] for path in paths)
+    paths[0].write_text(json.dumps({"clips": [row for row in train if row["video_uid"] != "train-0000"]}))
+    paths[1].write_text(json.dumps({"clips": val + [row for row in train if row["video_uid"] == "train-0000"]}))
+
+    after = reevaluate(demo_run, workspace)
+    assert {row["examples"] for row in after.metrics} == {row["examples"] for row in before.metrics}
+    assert {(row["overlap"], row["coverage"]) for row in after.metrics if row["method"] == "mvp"} == {
+        ("1 videos left out", 0.75)
+    }
+    assert any("train-0000" in note for note in after.notes)
+
+
+def test_only_a_worse_comparable_score_is_a_drop(tmp_path):
+    path = tmp_path / "history.parquet"
+    record(path, [score(10, 0.5), score(10, 0.5, "ed_verb")], 0.02)
+    changes = record(path, [score(20, 0.4), score(20, 0.4, "ed_verb"), score(30, 0.39), score(5, 0.1)], 0.02)
+    assert [change["dropped"] for change in changes] == [True, False, False, False]
+    assert record(path, [score(40, 0.1, comparison="other labels")], 0.02)[0]["previous"] is None
+    assert record(path, [score(30, 0.5, "ed_verb")], 0.02)[0]["dropped"]
+    assert len(read_history(path)) == 8

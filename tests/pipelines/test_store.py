@@ -1,0 +1,80 @@
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_specs.errors import DataError
+from pipelines.store import MANIFEST, Spec, Store
+
+SPEC = Spec("thing", 1, {"size": 3}, {"source": "abc"})
+TABLES = st.dictionaries(st.text(max_size=3), st.integers(0, 3) | st.text(max_size=2), max_size=4)
+
+
+def write_note(folder):
+    (folder / "note.txt").write_text("hello")
+    return {"lines": 1}
+
+
+@given(TABLES, TABLES)
+def test_keys_are_equal_exactly_when_settings_are(first, second):
+    reordered = dict(reversed(first.items()))
+    assert Spec("a", 1, first, {}).key == Spec("a", 1, reordered, {}).key
+    assert (Spec("a", 1, first, {}).key == Spec("a", 1, second, {}).key) == (first == second)
+    assert Spec("a", 1, first, second).key != Spec("a", 2, first, second).key
+
+
+def test_manifest_describes_the_artifact(tmp_path):
+    artifact = Store(tmp_path).build(SPEC, write_note)
+    manifest = json.loads((artifact.path / MANIFEST).read_text())
+    sha256_of_hello = "2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824"
+    assert manifest["files"] == {"note.txt": {"size": 5, "sha256": sha256_of_hello}}
+    assert (manifest["format_version"], manifest["settings"], manifest["inputs"]) == (1, SPEC.settings, SPEC.inputs)
+    assert "pyarrow" in manifest["libraries"]
+
+
+def test_a_failed_build_leaves_nothing_and_keeps_the_old_artifact(tmp_path):
+    def fail(folder):
+        (folder / "note.txt").write_text("half")
+        raise OSError("no space")
+
+    store = Store(tmp_path)
+    with pytest.raises(OSError, match="no space"):
+        store.build(SPEC, fail)
+    assert list(store.path("thing").iterdir()) == []
+    store.build(SPEC, write_note)
+    with pytest.raises(OSError, match="no space"):
+        store.build(SPEC, fail, force=True)
+    assert (store.find(SPEC).path / "note.txt").read_text() == "hello"
+
+
+@pytest.mark.parametrize("name", ["note.txt", MANIFEST])
+def test_a_truncated_file_is_a_miss(tmp_path, name):
+    store = Store(tmp_path)
+    (store.build(SPEC, write_note).path / name).write_text("{")
+    assert store.find(SPEC) is None
+    assert store.build(SPEC, write_note).damaged_files() == []
+
+
+def test_concurrent_runs_build_once(tmp_path):
+    builds = []
+
+    def slow(folder):
+        builds.append(folder)
+        time.sleep(0.2)
+        return write_note(folder)
+
+    with ThreadPoolExecutor(3) as threads:
+        paths = set(threads.map(lambda _: Store(tmp_path).build(SPEC, slow).path, range(3)))
+    assert len(builds) == len(paths) == 1
+
+
+def test_a_newer_format_is_refused_and_left_alone(tmp_path):
+    store = Store(tmp_path)
+    manifest = store.build(SPEC, write_note).path / MANIFEST
+    manifest.write_text('{"format_version": 2}')
+    with pytest.raises(DataError, match=r"format version 2.*Upgrade"):
+        store.build(SPEC, write_note, force=True)
+    assert manifest.read_text() == '{"format_version": 2}'
