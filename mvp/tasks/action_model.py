@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-WIDTH = 128
+WIDTH = 64
 MEMORY = 16  # recent actions whose nouns can be pointed at
 BATCH = 64
-DROPOUT = 0.3
+DROPOUT = 0.2
 PREFIX = "actions."
 
 
@@ -31,20 +31,22 @@ def with_action(recent: Tensor, action: Tensor) -> Tensor:
 
 
 class ActionModel(nn.Module):
-    def __init__(self, verbs: int, nouns: int):
+    """One table per kind of class both reads and predicts it, which small datasets need."""
+
+    def __init__(self, verbs: int, nouns: int) -> None:
         super().__init__()
-        sizes = {"verb": verbs, "noun": nouns, "lag": MEMORY + 1, "last_verb": verbs + 1}
-        self.reading = nn.ParameterDict({name: torch.empty(size, WIDTH) for name, size in sizes.items()})
-        self.choosing = nn.ParameterDict({name: torch.empty(sizes[name], WIDTH) for name in list(sizes)[1:]})
-        self.cell = nn.GRUCell(WIDTH, WIDTH)
-        self.new_noun, self.old_noun = nn.Linear(WIDTH, nouns), nn.Linear(WIDTH, MEMORY)
-        self.stickiness = nn.Parameter(torch.empty(verbs + nouns))  # how much each class invites a return to its noun
-        self.intent, self.verb = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, verbs)
+        self.verbs, self.nouns = nn.Linear(WIDTH, verbs), nn.Linear(WIDTH, nouns)
+        self.cell, self.intent = nn.GRUCell(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.read_lag, self.chosen_lag = nn.Embedding(MEMORY + 1, WIDTH), nn.Embedding(MEMORY + 1, WIDTH)
+        self.last_verb = nn.Embedding(verbs + 1, WIDTH)
+        self.places = nn.Linear(WIDTH, MEMORY)
+        # How much a noun, and the verb last used on it, invite a return: what was taken is soon put down.
+        self.noun_pull, self.verb_pull = nn.Parameter(torch.empty(nouns)), nn.Parameter(torch.empty(verbs + 1))
         self.generator: torch.Generator | None = None  # of dropout; set while training
 
     @classmethod
     def of(cls, state: dict[str, Tensor]) -> Self:
-        model = cls(len(state[f"{PREFIX}verb.bias"]), len(state[f"{PREFIX}new_noun.bias"]))
+        model = cls(len(state[f"{PREFIX}verbs.bias"]), len(state[f"{PREFIX}nouns.bias"]))
         model.load_state_dict({key.removeprefix(PREFIX): state[key] for key in state if key.startswith(PREFIX)})
         return model.requires_grad_(False)
 
@@ -56,21 +58,24 @@ class ActionModel(nn.Module):
     def read(self, recent: Tensor, action: Tensor) -> Tensor:
         """The GRU's input for an action that follows the recent ones."""
         verb, noun = action.unbind(dim=-1)
-        parts = {"verb": verb, "noun": noun, "lag": last_use(recent, noun)[0]}
-        return self.dropped(sum(F.embedding(index, self.reading[name]) for name, index in parts.items()))
+        meaning = F.embedding(verb, self.verbs.weight) + F.embedding(noun, self.nouns.weight)
+        return self.dropped(meaning + self.read_lag(last_use(recent, noun)[0]))
 
     def noun_weights(self, hidden: Tensor, recent: Tensor) -> Tensor:
         """Probabilities (..., nouns): one softmax over all nouns and the recent places, added up by noun."""
         verbs, nouns = recent.clamp(min=0).unbind(dim=-1)
-        places = self.old_noun(hidden) + self.stickiness[verbs] + self.stickiness[self.verb.out_features + nouns]
-        places = places.masked_fill(recent[..., 1] < 0, -torch.inf)
-        old, new = torch.cat([places, self.new_noun(hidden)], dim=-1).softmax(dim=-1).tensor_split([MEMORY], dim=-1)
+        lags = torch.arange(MEMORY).expand_as(nouns)
+        newest = torch.empty(*nouns.shape[:-1], self.nouns.out_features, dtype=torch.long)
+        newest.scatter_reduce_(-1, nouns, lags, "amin", include_self=False)
+        pull = self.noun_pull.take(nouns) + 3 * self.verb_pull.take((verbs + 1) * (newest.gather(-1, nouns) == lags))
+        places = (self.places(hidden) + pull).masked_fill(recent[..., 1] < 0, -torch.inf)
+        old, new = torch.cat([places, self.nouns(hidden)], dim=-1).softmax(dim=-1).tensor_split([MEMORY], dim=-1)
         return new.scatter_add(-1, nouns, old)
 
     def verb_logits(self, hidden: Tensor, recent: Tensor, noun: Tensor) -> Tensor:
-        parts = dict(zip(("noun", "lag", "last_verb"), (noun, *last_use(recent, noun)), strict=True))
-        context = sum(F.embedding(index, self.choosing[name]) for name, index in parts.items())
-        return self.verb(self.dropped((self.intent(hidden) + context).relu()))
+        lag, verb = last_use(recent, noun)
+        context = F.embedding(noun, self.nouns.weight) + self.chosen_lag(lag) + self.last_verb(verb)
+        return self.verbs(self.dropped((self.intent(hidden) + context).relu()))
 
     def loss(self, sequences: Tensor) -> Tensor:
         """The mean surprise at each action of (windows, steps, 2) but the first."""
@@ -87,16 +92,16 @@ class ActionModel(nn.Module):
 
 
 def epochs_of_training(sequences: Tensor, verbs: int, nouns: int, seed: int) -> Iterator[ActionModel]:
-    """The running average of the weights after each epoch. Windows overlap, so an epoch meets each action about once."""
+    """The running average of the weights after each epoch, which meets each action about once."""
     model, generator = ActionModel(verbs, nouns), torch.Generator().manual_seed(seed)
     for weight in model.parameters():
         nn.init.normal_(weight, std=WIDTH**-0.5 if weight.ndim > 1 else 0.0, generator=generator)
-    for layer, classes in zip((model.verb, model.new_noun), sequences.flatten(0, 1).T, strict=True):
+    for layer, classes in zip((model.verbs, model.nouns), sequences.flatten(0, 1).T, strict=True):
         counts = torch.bincount(classes, minlength=layer.out_features) + 1
         layer.bias.data = (counts / counts.max()).log()
     average = copy.deepcopy(model).requires_grad_(False)
     model.generator = generator
-    optimiser = torch.optim.AdamW(model.parameters(), lr=5e-3, weight_decay=0.3, fused=True)
+    optimiser = torch.optim.AdamW(model.parameters(), lr=0.01, weight_decay=0.5, fused=True)
     steps = max(8, math.ceil(len(sequences) / sequences.shape[1] / BATCH))
     while True:
         for _ in range(steps):

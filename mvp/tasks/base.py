@@ -19,7 +19,7 @@ class Task(ABC):
 
     can_finetune = True
 
-    def __init__(self, name: str, labels: Labels, protocol: ProtocolSettings, probe: ProbeSettings):
+    def __init__(self, name: str, labels: Labels, protocol: ProtocolSettings, probe: ProbeSettings) -> None:
         self.name, self.labels, self.protocol, self.probe = name, labels, protocol, probe
         self._examples: dict[str, Examples] = {}
 

@@ -13,8 +13,8 @@ from mvp.tasks.heads import LinearHead
 from mvp.tasks.order_agnostic import score_sets, set_targets
 from mvp.tasks.order_specific import OrderSpecific, joint_candidates
 from mvp.tasks.predictors import Predictor, probe_predictor
-from mvp.tasks.sampling import StepFutures
 from mvp.tasks.settings import ProtocolSettings
+from mvp.tasks.step_futures import StepFutures
 from mvp.tasks.summary import Summary
 from mvp.tasks.windows import recent_frames
 
@@ -92,8 +92,7 @@ def forecast_actions(state: State, feature: np.ndarray, protocol: ProtocolSettin
     `verb` and `noun`: class ids (candidates, horizon) by the joint rule, the best single guess first.
     """
     predictor = probe_predictor(LinearHead(state), feature[None, None], np.array([True]))
-    futures = StepFutures(state["co_occurrence"], len(state["head.verb_prior"]))
-    candidates = joint_candidates(futures, predictor, state, protocol.candidates, seed)[0]
+    candidates = joint_candidates(StepFutures(state), predictor, state, protocol.candidates, seed)[0]
     logits, forecast = predictor.logits(predictor.cases), {}
     for column, kind in enumerate(("verb", "noun")):
         forecast[f"{kind}_probabilities"] = logits[f"{kind}_set"][0, 0].sigmoid().tolist()

@@ -36,7 +36,7 @@ class Evaluation:
 class Population:
     """Some of the evaluation examples, with bootstrap resamples of their videos or groups."""
 
-    def __init__(self, examples: Examples, rows: np.ndarray, suffix: str = "", note: str = ""):
+    def __init__(self, examples: Examples, rows: np.ndarray, suffix: str = "", note: str = "") -> None:
         self.rows, self.suffix = rows, suffix
         names, self.units = np.unique(examples.units[rows], return_inverse=True)
         # A fixed seed: every method meets the same resamples. The first column is the data as it is.

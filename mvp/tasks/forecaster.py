@@ -1,5 +1,6 @@
 """Recognise the observed actions, then continue the sequence, as the leaders of Ego4D's challenge do."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import ClassVar
 
@@ -15,34 +16,46 @@ from mvp.tasks.examples import Examples
 from mvp.tasks.fitting import held_out
 from mvp.tasks.order_specific import OrderSpecific
 from mvp.tasks.predictors import Logits, Predictor
-from mvp.tasks.sampling import Futures, Rule, StepFutures, pick
+from mvp.tasks.sampling import Futures, Rule, pick
 
 
 class ContinuedFutures(Futures):
     """Each draw takes its own reading of the past from the probe, so doubt about the past spreads the futures."""
 
-    choices: ClassVar = {"temperature": (0.7, 0.4)}
+    choices: ClassVar = {"temperature": (0.8, 0.5)}
 
-    def __init__(self, state: State, observed: int, horizon: int):
-        self.model, self.past = ActionModel.of(state), StepFutures(state["co_occurrence"], observed)
+    def __init__(self, state: State, observed: int, horizon: int) -> None:
+        self.model, self.co_occurrence = ActionModel.of(state), state["co_occurrence"]
         self.observed, self.steps = observed, observed + horizon
 
-    def draw(self, logits: Logits, uniforms: Tensor, temperatures: Tensor, rule: Rule) -> Tensor:
+    def draw(self, logits: Logits, uniforms: Tensor, temperatures: Tensor) -> Tensor:
         model, heat = self.model, temperatures[:, None]
-        readings = {kind: logits[f"past_{kind}"].flatten(1, 2)[:, None] for kind in ("verb", "noun")}
-        past = self.past.draw(readings, uniforms[:, :, : self.observed], temperatures, {"co_occurrence": 1})
-        actions, shape = list(past.unbind(dim=2)), past.shape[:2]
-        hidden, recent = torch.zeros(*shape, WIDTH), torch.full((*shape, MEMORY, 2), -1)
-        for step in range(1, self.steps):
-            inputs = model.read(recent, actions[step - 1])
-            hidden = model.cell(inputs.flatten(0, 1), hidden.flatten(0, 1)).view_as(hidden)
-            recent = with_action(recent, actions[step - 1])
-            if step >= self.observed:
-                for_verb, for_noun, _ = uniforms[:, :, step].split(1, dim=-1)
-                noun = pick((model.noun_weights(hidden, recent).log() / heat).softmax(dim=-1), for_noun)[..., 0]
-                verb = pick((model.verb_logits(hidden, recent, noun) / heat).softmax(dim=-1), for_verb)[..., 0]
-                actions.append(torch.stack([verb, noun], dim=-1))
+        past_verbs, past_nouns = (logits[f"past_{kind}"].flatten(1, 2)[:, None] for kind in ("verb", "noun"))
+        shape = (len(past_verbs), len(temperatures))
+        hidden, recent, actions = torch.zeros(*shape, WIDTH), torch.full((*shape, MEMORY, 2), -1), []
+        for step in range(self.steps):
+            for_verb, for_noun = uniforms[:, :, step].unbind(dim=-1)
+            if step < self.observed:
+                noun = pick(past_nouns[:, :, step] / heat, for_noun)
+                verb = pick((past_verbs[:, :, step] + self.co_occurrence[noun]) / heat, for_verb)
+            else:
+                noun = pick(model.noun_weights(hidden, recent).log_().div_(heat), for_noun)
+                verb = pick(model.verb_logits(hidden, recent, noun).div_(heat), for_verb)
+            actions.append(torch.stack([verb, noun], dim=-1))
+            hidden = model.cell(model.read(recent, actions[-1]).flatten(0, 1), hidden.flatten(0, 1)).view_as(hidden)
+            recent = with_action(recent, actions[-1])
         return torch.stack(actions[self.observed :], dim=2)
+
+    def sampler(self, temperatures: Tensor, rule: Rule, rng: np.random.Generator) -> Callable[[Logits], np.ndarray]:
+        uniforms = torch.as_tensor(rng.random((1, len(temperatures), self.steps, 2), np.float32))
+        together = max(1, 1024 // len(temperatures))  # windows whose working arrays stay in the processor's cache
+
+        def draw(logits: Logits) -> np.ndarray:
+            parts = zip(*(values.split(together) for values in logits.values()), strict=True)
+            drawn = [self.draw(dict(zip(logits, part, strict=True)), uniforms, temperatures) for part in parts]
+            return torch.cat(drawn).numpy()
+
+        return draw
 
 
 class Forecaster(OrderSpecific):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 class Head(nn.Module):
     """A module that is nothing but its named tensors, so that a stored state rebuilds it with no settings."""
 
-    def __init__(self, state: dict[str, Tensor]):
+    def __init__(self, state: dict[str, Tensor]) -> None:
         super().__init__()
         for key, tensor in state.items():
             if key.startswith("head.") and key.endswith(("_weight", "_bias")):

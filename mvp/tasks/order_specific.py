@@ -10,7 +10,8 @@ from mvp.tasks.evaluation import Evaluation, distance_scores, show_samples, true
 from mvp.tasks.examples import Examples
 from mvp.tasks.label_task import LabelTask
 from mvp.tasks.predictors import Predictor
-from mvp.tasks.sampling import Futures, Rule, StepFutures, co_occurrence
+from mvp.tasks.sampling import Futures, Rule
+from mvp.tasks.step_futures import StepFutures, sequence_statistics
 from mvp.tasks.windows import action_windows
 
 
@@ -34,16 +35,13 @@ class OrderSpecific(LabelTask):
         return action_windows(self.labels, self.protocol, split, self.protocol.horizon)
 
     def futures(self, state: State) -> Futures:
-        return StepFutures(state["co_occurrence"], self.protocol.horizon)
+        return StepFutures(state)
 
     def fit_futures(self, examples: Examples, held: np.ndarray, seed: int) -> tuple[State, State]:
         """What `futures` reads, fitted without the held examples and with them."""
         truth, names = true_sequences(examples), self.labels.names
         trial, final = (
-            {
-                "co_occurrence": co_occurrence(pairs, len(names["verb"]), len(names["noun"])),
-                "futures": torch.tensor(self.probe.futures),
-            }
+            sequence_statistics(pairs, len(names["verb"]), len(names["noun"]), self.probe.futures, seed)
             for pairs in (truth[~held], truth)
         )
         return trial, final

@@ -89,7 +89,7 @@ class Summary(Task):
 
     @cached_property
     def distractors(self) -> np.ndarray:
-        """(examples, pool): the texts that are wrong for an example. None is from its video or describes its stretch."""
+        """(examples, pool): the wrong texts. None is from the example's video or describes its stretch."""
         targets = self.examples("val").targets
         wrong = targets["parent"][:, None] != targets["parent"][self.pool]
         for video in np.unique(targets["video"]):

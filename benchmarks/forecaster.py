@@ -1,0 +1,41 @@
+"""Edit distances on the real EPIC-55 labels, with no video: python -m benchmarks.forecaster ANNOTATIONS"""
+
+import sys
+from pathlib import Path
+
+from data_specs.readers import read_catalog
+from data_specs.settings import DataSettings
+from mvp.tasks import Evaluation, Labels, ProbeSettings, ProtocolSettings, build_task
+from mvp.tasks.forecaster import Forecaster
+from pipelines.labels import labels_of
+
+KINDS = ("verb", "noun", "action")
+
+
+def epic55_labels(annotations: Path) -> Labels:
+    catalog = read_catalog(DataSettings(kind="epic55", annotations=annotations), need_videos=False)
+    return labels_of(catalog, None, fps=10, clip_frames=8)
+
+
+def with_true_past(labels: Labels) -> Evaluation:
+    """Fitted and tuned on the training videos alone, then scored on every validation window."""
+    return Forecaster("forecaster", labels, ProtocolSettings(), ProbeSettings()).upper_bound(seed=0)
+
+
+def main(annotations: Path) -> None:
+    labels = epic55_labels(annotations)
+    evaluations = build_task("order_specific", labels, ProtocolSettings(), ProbeSettings()).controls(None, seed=0)
+    evaluations["forecaster, true past"] = with_true_past(labels)
+    print("| Predictor | Candidates | Verb | Noun | Action | Windows |\n|---|---|---|---|---|---|")
+    for name, evaluation in evaluations.items():
+        scores = {score.metric: score for score in evaluation.scores}
+        for rule, suffix in {"sampled": "", "joint": "_joint"}.items():
+            row = [scores[f"ed_{kind}{suffix}"] for kind in KINDS]
+            cells = " | ".join(f"{score.value:.4f} ({score.low:.3f} to {score.high:.3f})" for score in row)
+            print(f"| {name} | {rule} | {cells} | {row[0].examples} |")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))

@@ -1,0 +1,75 @@
+"""Futures from one verb head and one noun head per step.
+
+Such heads say nothing of how the parts of a future go together, so the joint rule borrows that from training futures.
+Taking the largest of logits plus Gumbel noise is a draw from their softmax. Each draw here uses noise under which the
+class frequencies would give one real training future, its template. A blind model therefore draws real futures, and an
+informed one draws from its own distribution, with nouns that recur and verbs that alternate as real ones do.
+"""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mvp.tasks.predictors import Logits
+from mvp.tasks.sampling import LARGEST_POOL, Futures, Rule, pick
+
+
+def sequence_statistics(sequences: np.ndarray, verbs: int, nouns: int, futures: int, seed: int) -> dict[str, Tensor]:
+    """What the joint rule keeps of the training futures (windows, horizon, 2)."""
+    pairs = sequences.reshape(-1, 2)
+    counts = np.bincount(pairs[:, 1] * verbs + pairs[:, 0], minlength=nouns * verbs).reshape(nouns, verbs)
+    verb_shares, noun_shares = ((total + 1) / (total + 1).sum() for total in (counts.sum(axis=0), counts.sum(axis=1)))
+    imagined = sequences.shape[1]  # pairs at the overall rates: one action's worth, as windows repeat each that often
+    given_noun = (counts + imagined * verb_shares) / (counts.sum(axis=1, keepdims=True) + imagined)
+    order = np.random.default_rng(seed).permutation(len(sequences))
+    return {
+        "verb_shares": torch.tensor(verb_shares, dtype=torch.float32),
+        "noun_shares": torch.tensor(noun_shares, dtype=torch.float32),
+        "co_occurrence": torch.tensor(np.log(given_noun / verb_shares), dtype=torch.float32),  # (nouns, verbs)
+        "templates": torch.tensor(sequences[np.resize(order, LARGEST_POOL + futures)]),
+        "futures": torch.tensor(futures),
+    }
+
+
+def noise_for(classes: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gumbel noise (draws, steps, C), given that log(shares) + noise peaks at the classes (draws, steps).
+
+    As a race: a class arrives after an exponential time divided by its share. The winner's time is exponential, and the
+    others take as long again as they would have. Steps with the same class share their random numbers.
+    """
+    draws, first_use = np.arange(len(classes))[:, None], (classes[:, :, None] == classes[:, None]).argmax(axis=2)
+    times = rng.standard_exponential((*classes.shape, shares.shape[-1]), np.float32)[draws, first_use]
+    winning = np.take_along_axis(times, classes[..., None], axis=2)
+    np.put_along_axis(times, classes[..., None], 0, axis=2)
+    return -np.log(times + shares * winning + 1e-30)
+
+
+class StepFutures(Futures):
+    choices: ClassVar = {"temperature": (0.7, 0.35, 1.0), "co_occurrence": (1.0, 0.5)}
+
+    def __init__(self, state: dict[str, Tensor]) -> None:
+        self.state, self.steps = state, state["templates"].shape[1]
+
+    def draw(self, logits: Logits, uniforms: Tensor, temperatures: Tensor) -> Tensor:
+        heat = temperatures[:, None, None]
+        halves = [pick(logits[kind] / heat, uniforms[..., half]) for half, kind in enumerate(("verb", "noun"))]
+        return torch.stack(halves, dim=-1)
+
+    def sampler(self, temperatures: Tensor, rule: Rule, rng: np.random.Generator) -> Callable[[Logits], np.ndarray]:
+        templates, heat = self.state["templates"][: len(temperatures)].numpy(), temperatures.numpy()[:, None, None]
+        lift = self.state["co_occurrence"] * rule["co_occurrence"]
+        verb_shares = (self.state["verb_shares"].log() + lift).softmax(dim=1).numpy()[templates[..., 1]]
+        for_verbs = heat * noise_for(templates[..., 0], verb_shares, rng)
+        for_nouns = heat * noise_for(templates[..., 1], self.state["noun_shares"].numpy(), rng)
+
+        def draw(logits: Logits) -> np.ndarray:
+            drawn = np.empty((len(logits["noun"]), *templates.shape), np.int64)
+            for window, verbs, nouns in zip(drawn, logits["verb"].numpy(), logits["noun"].numpy(), strict=True):
+                window[..., 1] = (for_nouns + nouns).argmax(axis=2)
+                window[..., 0] = (lift.numpy().take(window[..., 1], axis=0) + verbs + for_verbs).argmax(axis=2)
+            return drawn
+
+        return draw
