@@ -121,7 +121,7 @@ def _estimate_bytes(order: Order, seconds: float | None) -> int:
     if seconds is None:
         return order.source.size // 100
     frames = seconds * settings.fps // CLIP_FRAMES * CLIP_FRAMES
-    size = frames * settings.short_side**2 * BYTES_PER_PIXEL * 2 ** ((24 - settings.quantiser) / 6)
+    size = frames * settings.short_side**2 * BYTES_PER_PIXEL * 2 ** ((22 - settings.quantiser) / 6)
     return int(min(size, order.source.size))
 
 

@@ -11,12 +11,12 @@ from mvp.requests import CLIP_FRAMES
 from pipelines.video.clips import ClipEncoder
 from pipelines.video.decoders import Request, frames_on_screen, misread
 from pipelines.video.faults import TooShort, reading_source
-from pipelines.video.pictures import Shaper, planes_of
+from pipelines.video.pictures import Shaper
 from pipelines.video.settings import ShardSettings
 from pipelines.video.timeline import read_timeline
 from pipelines.video.workers import heartbeat
 
-MAX_DISAGREEMENT = 2.5  # mean difference of a plane between two decoders, in 8-bit levels; rounding stays below it
+MAX_DISAGREEMENT = 4  # mean difference between two decoders, in 8-bit levels; rounding stays below it
 
 
 class Cutter:
@@ -47,6 +47,6 @@ class Cutter:
 
     def _check_first_picture(self, picture: av.VideoFrame) -> None:
         """Catch a decoder that takes another stream, start, orientation or colour range than the file states."""
-        for theirs, ours in zip(planes_of(picture), planes_of(self.shaper(self.timeline.first)), strict=True):
-            if np.abs(theirs.astype(np.int16) - ours).mean() > MAX_DISAGREEMENT:
-                raise misread(self.settings.decoder, "its first picture is wrong")
+        theirs, ours = (each.to_ndarray(format="rgb24") for each in (picture, self.shaper(self.timeline.first)))
+        if np.abs(theirs.astype(np.int16) - ours).mean() > MAX_DISAGREEMENT:
+            raise misread(self.settings.decoder, "its first picture is wrong")

@@ -1,10 +1,12 @@
 """Sources of pictures. Each yields (picture number, frame) in playing order, and may leave out unwanted pictures."""
 
+import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from typing import IO
 
 import av
 import numpy as np
@@ -107,8 +109,8 @@ def ffmpeg_pictures(request: Request) -> Pictures:
         **options,
     )
     # Every picture comes through once, as it is. Its new timestamp is its number, so that none is dropped as late.
-    pictures = source[str(timeline.stream)].filter("settb", 1).filter("setpts", "N")
-    output = pictures.output("pipe:", format="nut", vcodec="rawvideo", vsync="passthrough", enc_time_base=1)
+    raw = {"vcodec": "rawvideo", "vsync": "passthrough", "enc_time_base": 1, "bsf:v": "setts=ts=N"}
+    output = source[str(timeline.stream)].output("pipe:", format="nut", map_metadata=-1, **raw)
     command = output.global_args("-nostdin", "-v", "error", "-xerror").compile()
     count = 0
     # Messages go to a file, since ffmpeg would block on a full pipe.
@@ -135,22 +137,38 @@ def ffmpeg_pictures(request: Request) -> Pictures:
 
 
 def decord_pictures(request: Request) -> Pictures:
+    # Only on standard error does decord tell of decoding errors, and of the pictures that it repeats to hide them.
+    os.environ["DECORD_DUPLICATE_WARNING_THRESHOLD"] = "0"
     import decord
 
-    timeline = request.timeline
+    timeline, wanted = request.timeline, set(request.wanted.tolist())
+    with _captured_stderr() as log:
+        try:
+            reader = decord.VideoReader(str(timeline.path.absolute()), num_threads=request.threads)
+            for number in range(len(timeline.times)):  # never by index: decord's seeks can land on other pictures
+                heartbeat()
+                pixels = reader.next()
+                if log.tell():
+                    raise misread("decord", "it meets decoding errors")
+                if number in wanted:
+                    stored = np.rot90(pixels.asnumpy(), -round(timeline.first.rotation / 90))  # decord has turned it
+                    if stored.shape != (timeline.first.height, timeline.first.width, 3):
+                        raise misread("decord", "its pictures have the wrong shape")
+                    yield number, av.VideoFrame.from_ndarray(np.ascontiguousarray(stored), format="rgb24")
+        except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration) as error:
+            raise misread("decord", "it fails to decode it") from error
+
+
+@contextmanager
+def _captured_stderr() -> Iterator[IO[bytes]]:
+    original = os.dup(2)
     try:
-        reader = decord.VideoReader(str(timeline.path.absolute()), num_threads=request.threads, fault_tol=0)
-        if len(reader) != len(timeline.times):
-            raise misread("decord", f"it finds {len(reader)} pictures of {len(timeline.times)}")
-        wanted = set(request.wanted.tolist())
-        for number in range(len(reader)):  # never by index: decord's seeks can land on other pictures
-            heartbeat()
-            pixels = reader.next()
-            if number in wanted:
-                stored = np.rot90(pixels.asnumpy(), -round(timeline.first.rotation / 90))  # decord turns it upright
-                yield number, av.VideoFrame.from_ndarray(np.ascontiguousarray(stored), format="rgb24")
-    except (decord.DECORDError, decord._ffi.base.DECORDLimitReachedError, RuntimeError, StopIteration) as error:
-        raise misread("decord", "it fails to decode it, or the file is damaged") from error
+        with tempfile.TemporaryFile(buffering=0) as log:
+            os.dup2(log.fileno(), 2)
+            yield log
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
 
 
 def misread(decoder: str, cause: str) -> Unusable:

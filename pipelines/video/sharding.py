@@ -1,5 +1,7 @@
 """Builds the artifact of each video, in worker processes."""
 
+import heapq
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -95,12 +97,17 @@ def shard_all(orders: Sequence[Order], cores: int, on_progress: Callable[[float]
             worker.close()
 
 
-def share_cores(orders: Sequence[Order], cores: int) -> Iterator[Order]:
-    """Largest first. A video gets threads by its share of the work left, so that the last ones leave no core idle."""
-    left = sum(order.source.size for order in orders)
-    for order in sorted(orders, key=lambda order: -order.source.size):
-        yield replace(order, threads=max(round(cores * order.source.size / max(left, 1) + 0.4), 1))
-        left -= order.source.size
+def share_cores(orders: Sequence[Order], cores: int) -> list[Order]:
+    """Largest first, with a thread each. Those that would then run on after the rest share all the cores."""
+    orders = sorted(orders, key=lambda order: -order.source.size)
+    even_load = sum(order.source.size for order in orders) / cores
+    loads, late = [0] * cores, set()
+    for order in orders:
+        load = loads[0] + order.source.size
+        heapq.heapreplace(loads, load)
+        if load > 1.05 * even_load:
+            late.add(order.video_id)
+    return [replace(o, threads=math.ceil(cores / len(late))) if o.video_id in late else o for o in orders]
 
 
 def shard_batch(orders: Sequence[Order]) -> list[Outcome]:
@@ -130,6 +137,10 @@ def _write(order: Order, written: list[Path], folder: Path) -> dict[str, Any]:
         for file in folder.iterdir():
             file.unlink()
         facts = {"skipped": str(verdict), "damaged": not isinstance(verdict, TooShort)}
+    except (Interrupted, OSError):
+        raise
+    except Exception as error:  # a file that trips up a decoder must not end a run of days
+        raise Interrupted(f"the decoder failed: {error!r}") from error
     with reading_source():
         if order.source.has_changed():
             raise Interrupted("the file changed while it was read")

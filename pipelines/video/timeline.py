@@ -1,6 +1,7 @@
 """When each picture of a video is shown, read from its packets. The frame rule and the damage check of all decoders."""
 
 import math
+import re
 from array import array
 from dataclasses import dataclass
 from fractions import Fraction
@@ -127,26 +128,38 @@ def _scan(path: Path, container: InputContainer, stream: av.VideoStream) -> Time
         times = np.array([])
     if not len(times):
         raise Unusable("its pictures have no usable timestamps")
-    if last_duration <= 0:
-        last_duration = int(times[-1] - times[-2]) if len(times) > 1 else 0
+    if len(times) > 1 and (last_duration <= 0 or not timed):
+        # An AVI packet always lasts one tick, also where every picture is followed by empty slots.
+        last_duration = int(np.diff(times).min())
     end = int(times[-1]) + last_duration
     _check_length((end - int(times[0])) * tick)
-    _check_complete(container, stream, packets, end * tick if timed else (stored[-1] + 1) * tick)
+    if not _is_complete(path, container, stream, packets, end if timed else stored[-1] + last_duration):
+        raise Unusable(f"damaged: cut short after {float((end - int(times[0])) * tick):.1f} s")
     aspect = Fraction(stream.sample_aspect_ratio or 1)
     return Timeline(path, stream.index, tick, times, end, np.unique(keyframes), None if timed else lag, first, aspect)
 
 
-def _check_complete(container: InputContainer, stream: av.VideoStream, packets: int, end_sec: Fraction) -> None:
+def _is_complete(path: Path, container: InputContainer, stream: av.VideoStream, packets: int, end: int) -> bool:
     """Catch a file that is cut between two packets, by what its kind of header promises."""
     kind = container.format.name.split(",")[0]
     if kind == "mov":
-        whole = packets >= len(stream.index_entries) or packets >= sum(e.size > 0 for e in stream.index_entries)
-    elif kind == "avi":
-        whole = end_sec >= (stream.frames - 1) * (stream.time_base or 0)
-    elif kind == "matroska" and "DURATION" in stream.metadata:
-        hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))
-        whole = end_sec >= hours * 3600 + minutes * 60 + seconds - 0.1
-    else:
-        whole = True
-    if not whole:
-        raise Unusable(f"damaged: cut short after {float(end_sec):.1f} s")
+        return packets >= len(stream.index_entries) or packets >= sum(e.size > 0 for e in stream.index_entries)
+    if kind == "avi":
+        return end >= stream.frames - 1
+    if kind == "matroska":
+        clock = re.fullmatch(r"(\d+):(\d+):(\d+)\.\d*", stream.metadata.get("DURATION", ""))
+        whole_seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3]) if clock else 0
+        return path.stat().st_size >= _matroska_size(path) and end * (stream.time_base or 0) >= whole_seconds - 1
+    return True
+
+
+def _matroska_size(path: Path) -> int:
+    """The length in bytes that the file's Segment element states, or 0 for a live recording, which states none."""
+    with path.open("rb") as file:
+        before, segment_id, after = file.read(256).partition(b"\x18\x53\x80\x67")
+    if not after:
+        return 0
+    width = 9 - after[0].bit_length()  # the first set bit tells the width of the number
+    unknown = 2 ** (7 * width) - 1
+    size = int.from_bytes(after[:width]) & unknown
+    return 0 if size == unknown else len(before + segment_id) + width + size

@@ -45,7 +45,7 @@ class Worker:
     def call(
         self, function: Callable[..., Result], *arguments: Any, on_progress: Callable[[float], None] | None = None
     ) -> Result:
-        """Return or raise what the function does. After a crash or stall, raise Interrupted; the worker is then dead."""
+        """Return or raise what the function does. A crash or stall raises Interrupted, and ends the worker."""
         try:
             self.connection.send((function, arguments))
             while True:

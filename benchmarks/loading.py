@@ -1,0 +1,165 @@
+"""Loading 12-clip samples from shards, beside decord and torchcodec on 320p video."""
+
+import importlib.util
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import count, islice, product
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+from torchvision.transforms import v2
+
+from benchmarks.footage import FOLDER, copies, footage
+from benchmarks.harness import Row
+from benchmarks.shards import make_shards
+from mvp.augmentation import prepare
+from mvp.colour import ColourJitter
+from mvp.crops import scale_jitter_crop
+from mvp.requests import CLIP_FRAMES, View
+from pipelines.loading.batches import load_batches
+from pipelines.loading.reader import ClipReader
+from pipelines.video.settings import usable_cores
+
+CLIPS, SIZE, SECONDS = 12, 224, 60
+STORED = (498, 280)
+SOURCE_STEP = 3  # from 30 frames a second to 10
+MEAN, STD = [0.45] * 3, [0.225] * 3
+SOURCES = ("320p30 H.264", "320p30 H.264, short GOP")
+BATCH_SAMPLES = 2
+
+
+def sample(number: int) -> list[View]:
+    """Neighbouring clips under one crop: best for the peers, which then seek once and can scale as they decode."""
+    rng = np.random.default_rng(number)
+    first = int(rng.integers(SECONDS * 10 // CLIP_FRAMES - CLIPS))
+    crop = scale_jitter_crop(rng, STORED, may_flip=True)
+    return [View(0, np.arange(CLIP_FRAMES) + CLIP_FRAMES * clip, crop) for clip in range(first, first + CLIPS)]
+
+
+@dataclass(frozen=True)
+class Peer(Dataset):
+    library: str
+    video: Path
+    scales_in_decoder: bool
+    colour: bool = False
+
+    def __getitem__(self, number: int) -> torch.Tensor:
+        views = sample(number)
+        left, top, side, _, flip = views[0].crop
+        frames = (SOURCE_STEP * np.concatenate([view.frames for view in views])).tolist()
+        if self.scales_in_decoder:
+            zoom = SIZE / side
+            pixels = self._decode(frames, [round(length * zoom) for length in STORED[::-1]])
+            pixels = v2.functional.crop(pixels, int(top * zoom), int(left * zoom), SIZE, SIZE)
+        else:
+            pixels = self._decode(frames, None)
+            box = [int(length * pixels.shape[2] / STORED[1]) for length in (top, left, side, side)]
+            pixels = v2.functional.resized_crop(pixels, *box, [SIZE, SIZE])
+        clips = (pixels.flip(3) if flip else pixels).unflatten(0, (CLIPS, CLIP_FRAMES))
+        if not self.colour:
+            return clips.clone()  # or the whole pictures behind a slice would be sent to the main process
+        jitter = v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8)
+        steps = v2.Compose([jitter, v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)])
+        return torch.stack([steps(clip.contiguous()) for clip in clips])
+
+    def _decode(self, frames: list[int], size: list[int] | None) -> torch.Tensor:
+        """(frames, 3, height, width)"""
+        if self.library == "decord":
+            import decord  # only in the loader's workers
+
+            height, width = size or (-1, -1)
+            reader = decord.VideoReader(str(self.video), width=width, height=height, num_threads=1)
+            return torch.from_dlpack(reader.get_batch(frames).to_dlpack()).permute(0, 3, 1, 2)
+        from torchcodec.decoders import VideoDecoder
+
+        transforms = [v2.Resize(size)] if size else None
+        decoder = VideoDecoder(self.video, seek_mode="approximate", num_ffmpeg_threads=1, transforms=transforms)
+        return decoder.get_frames_at(frames).data
+
+    def samples(self) -> Iterator[torch.Tensor]:
+        yield from DataLoader(
+            self, batch_size=None, sampler=range(10**6), num_workers=usable_cores(), prefetch_factor=1
+        )
+
+    def __str__(self) -> str:
+        scaler = "its own scaler" if self.scales_in_decoder else "torchvision's scaler"
+        return f"{self.library} with {scaler}, on {self.video.stem}"
+
+
+def rows(data: Path, quick: bool) -> Iterator[Row]:
+    cores, rounds = usable_cores(), 1 if quick else 3
+    videos = [footage(data, kind, SECONDS) for kind in SOURCES]
+    libraries = [library for library in ("decord", "torchcodec") if _imports(library)]
+    peers = [Peer(*choice) for choice in product(libraries, videos, (True, False))]
+    if not peers:
+        return
+    peer = min(peers, key=lambda peer: _ms_a_clip(peer.samples(), cores, 2 * cores))
+    with tempfile.TemporaryDirectory(dir=FOLDER) as workspace:
+        reader = ClipReader(make_shards(Path(workspace), copies(videos[0], 1)).index, ["0"])
+        agreement = _agreement(reader, peer)
+        for colour, result, target in [
+            (False, "cropped uint8", "5x"),
+            (True, "the jittered, normalised tensor", "10x"),
+        ]:
+            rival = Peer(peer.library, peer.video, peer.scales_in_decoder, colour)
+            turns = [
+                (_ms_a_clip(_ours(reader, colour), 4, 15 * cores), _ms_a_clip(rival.samples(), cores, 4 * cores))
+                for _ in range(rounds)
+            ]
+            ours, theirs = map(statistics.median, zip(*turns, strict=True))
+            note = f"the fastest of {len(peers)} set-ups; {cores} workers each; the same pictures at {agreement:.0f} dB"
+            yield Row(f"Loading 12-clip samples to {result}", str(peer), ours, theirs, "ms a clip", target, note)
+
+
+def _ours(reader: ClipReader, colour: bool) -> Iterator[torch.Tensor]:
+    rng, jitter = np.random.default_rng(0), ColourJitter()
+    batches = (
+        [view for n in range(first, first + BATCH_SAMPLES) for view in sample(n)] for first in count(0, BATCH_SAMPLES)
+    )
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # the loader's workers have the other cores
+    try:
+        with closing(load_batches(reader, batches, SIZE, usable_cores())) as loaded:
+            for pixels in map(torch.from_numpy, loaded):
+                if colour:
+                    draws = np.stack([jitter.draw(rng, CLIP_FRAMES) for _ in pixels])
+                    pixels = prepare(pixels, torch.from_numpy(draws), MEAN, STD)
+                yield pixels
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _ms_a_clip(stream: Iterator[torch.Tensor], warm_up: int, steps: int) -> float:
+    """In the steady state: the stream has as much in flight when the clock stops as when it starts."""
+    with closing(stream):
+        for _ in islice(stream, warm_up):
+            pass
+        started = time.perf_counter()
+        clips = sum(len(batch) for batch in islice(stream, steps))
+        return 1000 * (time.perf_counter() - started) / clips
+
+
+def _agreement(reader: ClipReader, peer: Peer) -> float:
+    """The PSNR between both sides' pictures, which must be clearly better than with the frames one step apart."""
+    with closing(peer.samples()) as samples:
+        theirs = next(samples).flatten(0, 1).permute(0, 2, 3, 1).numpy().astype(np.float32)
+    ours = np.concatenate([reader.read(view, SIZE) for view in sample(0)])
+    same, apart = (10 * np.log10(255**2 / np.mean((a - b) ** 2)) for a, b in [(ours, theirs), (ours[1:], theirs[:-1])])
+    assert same > apart + 3, (same, apart)
+    return float(same)
+
+
+def _imports(library: str) -> bool:
+    if library == "decord" or not importlib.util.find_spec(library):
+        return importlib.util.find_spec(library) is not None
+    try:
+        importlib.import_module(library)
+    except (ImportError, OSError, RuntimeError):  # it needs FFmpeg libraries and a torch that it was built for
+        return False
+    return True
