@@ -7,20 +7,12 @@ from typing import Any
 Row = dict[str, Any]
 
 CONTROLS = ("random-init", "group-prior", "blind", "true-past")
-_SETS = ("map_verb", "map_noun", "map_mean")
-_SEQUENCES = ("ed_verb", "ed_noun", "ed_action", "ed_action_joint")
-_TEXTS = ("recall_at_1", "recall_at_5", "recall_at_10")
-HEADLINE_METRICS = {  # by task
-    "order_agnostic": _SETS,
-    "remainder": _SETS,
-    "order_specific": _SEQUENCES,
-    "forecaster": _SEQUENCES,
-    "summary": _TEXTS,
-    "boundary_free": (*_SETS, "ed_action_joint"),
-    "boundary_free_summary": _TEXTS,
-    "recognition": ("top1", "top5"),
-    "retrieval": (*_TEXTS, "recall_at_20"),
-}
+HEADLINE_METRICS = (
+    *("map_verb", "map_noun", "map_mean"),
+    *("ed_verb", "ed_noun", "ed_action", "ed_action_joint"),
+    *("recall_at_1", "recall_at_5", "recall_at_10", "recall_at_20"),
+    *("top1", "top5", "top1_one_crop"),
+)
 
 
 def is_control(method: str) -> bool:
