@@ -1,16 +1,43 @@
-"""The report of a run or a sweep: one self-contained page."""
+"""The report of a run or a sweep: one self-contained page, and its scores as CSV and LaTeX."""
 
 from typing import Any
 
-from jinja2 import Environment, PackageLoader
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pipelines.files import replacing
+from pipelines.history import lower_is_better
+from pipelines.report import examples, plots, words
+from pipelines.report.findings import Findings
+from pipelines.report.glance import glances
+from pipelines.report.sheets import as_csv, as_latex
+from pipelines.report.tables import score_tables
 from pipelines.runs import REPORT, RunFolder
-from pipelines.summary import summarise
+
+CSV = "scores.csv"
+LATEX = "scores.tex"
 
 
 def write_report(run: RunFolder, results: dict[str, Any]) -> None:
-    rows = summarise(results["metrics"])
-    template = Environment(loader=PackageLoader(__name__), autoescape=True).get_template("report.html.jinja")
-    with replacing(run.path / REPORT) as draft:
-        draft.write_text(template.render(results=results, rows=rows), "utf-8")
+    findings = Findings(run, results)
+    tables = score_tables(findings)
+    templates = Environment(
+        loader=PackageLoader(__name__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters |= {"score": words.score, "reported": words.reported, "duration": words.duration}
+    templates.globals |= {"words": words, "lower_is_better": lower_is_better}
+    page = templates.get_template("report.html.jinja").render(
+        findings=findings,
+        glances=glances(tables),
+        tables=tables,
+        training=plots.training_curves(findings),
+        checkpoints=plots.pretext_against_score(findings, tables),
+        ablations=plots.ablations(tables),
+        history=plots.history(findings, tables),
+        classes=examples.class_rankings(findings),
+        forecasts=examples.example_forecasts(findings),
+        settings=None if findings.cells else yaml.safe_dump(results["recipe"], sort_keys=False, allow_unicode=True),
+    )
+    for name, text in {CSV: as_csv(tables), LATEX: as_latex(tables), REPORT: page}.items():
+        with replacing(run.path / name) as draft:
+            draft.write_bytes(text.encode(errors="backslashreplace"))  # a file's name need not be valid UTF-8
