@@ -136,6 +136,20 @@ def export(
     return Reply({"path": str(path)}, [f"Exported to {path}"])
 
 
+@app.command(sort_key=10)
+def serve(
+    *words: Annotated[str, Parameter(name="RECIPE", help="Recipes (by default demo), and key=value settings for all.")],
+    port: Annotated[int | None, Parameter(help="By default 4200, or any free one if that is taken.")] = None,
+    work_pool: Annotated[str | None, Parameter(help="Register the deployments on this work pool, and exit.")] = None,
+    options: Options = ANYWHERE,
+) -> Reply:
+    """Run Prefect's server and the deployments mvp/full, mvp/shards and mvp/reevaluate."""
+    from flows.serving import serve
+
+    names = serve(words, options.location, port, work_pool)
+    return Reply({"deployments": names}, [f"Registered {', '.join(names)} on {work_pool}."] if work_pool else [])
+
+
 @app.command(sort_key=11)
 def verify(*, options: Options = ANYWHERE) -> Reply:
     """Check the checksums of all stored artifacts."""

@@ -1,9 +1,15 @@
 """Results as tables of plain text, which the terminal and Prefect's artifacts both show."""
 
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from pipelines.history import lower_is_better
+from pipelines.summary import HEADLINE_METRICS, grouped, summarise
+
+MOST_COLUMNS = 5  # of models
 
 Row = dict[str, Any]
 
@@ -27,49 +33,57 @@ def escaped(text: str) -> str:
 
 
 def score_tables(metrics: list[Row]) -> Iterator[Table]:
-    """One for each dataset, with methods and controls side by side."""
-    from pipelines.summary import HEADLINE_METRICS, summarise
+    """One for each dataset: the headline metrics, with methods and controls side by side."""
+    rows = [row for row in summarise(metrics) if row["metric"] in HEADLINE_METRICS]
+    for (dataset,), scores in grouped(rows, "dataset").items():
+        models = _by_model(scores)
+        if len(models) <= MOST_COLUMNS:
+            measures = grouped(scores, "task", "metric")
+            body = [[*measure, *(cells.get(measure, "") for cells in models.values())] for measure in measures]
+            yield Table(_title(dataset, scores), ["task", "metric", *models], body, list(_footnotes(scores)))
+            continue
+        for (task,), of_task in grouped(scores, "task").items():  # a sweep reads better with a model on each line
+            measures = grouped(of_task, "task", "metric")
+            body = [[name, *(cells.get(m, "") for m in measures)] for name, cells in _by_model(of_task).items()]
+            header = [task, *(metric for _, metric in measures)]
+            yield Table(_title(dataset, scores), header, body, list(_footnotes(of_task)))
 
-    rows = summarise(metrics)
-    for dataset, scores in _grouped(rows, "dataset").items():
-        headlines = [
-            [row for row in task if row["metric"] in HEADLINE_METRICS] or task
-            for task in _grouped(scores, "task").values()
-        ]
-        yield _score_table(_title(dataset, scores), [row for task in headlines for row in task])
 
-
-def _score_table(title: str, rows: list[Row]) -> Table:
-    stepped = {key for key, same in _grouped(rows, "method", "variant").items() if len(_grouped(same, "step")) > 1}
-
-    def model(row: Row) -> str:
+def _by_model(rows: list[Row]) -> dict[str, dict[tuple[str, ...], str]]:
+    """Each model's scores by task and metric, the controls last."""
+    stepped = {key for key, same in grouped(rows, "method", "variant").items() if len(grouped(same, "step")) > 1}
+    models: dict[str, dict[tuple[str, ...], str]] = {}
+    for row in sorted(rows, key=lambda row: row["control"]):
         step = f"step {row['step']}" if (row["method"], row["variant"]) in stepped else ""
-        return " ".join(filter(None, [row["method"], row["variant"], step]))
-
-    models = list(dict.fromkeys(map(model, sorted(rows, key=lambda row: row["control"]))))
-    measures = list(_grouped(rows, "task", "metric"))
-    cells = {(row["task"], row["metric"], model(row)): _score(row) for row in rows}
-    body = [[task, metric, *(cells.get((task, metric, name), "") for name in models)] for task, metric in measures]
-    return Table(title, ["task", "metric", *models], body, list(_footnotes(rows)))
-
-
-def _score(row: Row) -> str:
-    return f"{row['mean']:.3f}" + ("" if row["spread"] is None else f" ± {row['spread']:.3f}")
+        cells = models.setdefault(" ".join(filter(None, [row["method"], row["variant"], step])), {})
+        score = f"{row['mean']:.3f}" + ("" if row["spread"] is None else f" ± {row['spread']:.3f}")
+        measure = row["task"], row["metric"]
+        cells[measure] = f"{cells[measure]}, {score}" if measure in cells else score
+    return models
 
 
 def _footnotes(rows: list[Row]) -> Iterator[str]:
-    for task, scores in _grouped(rows, "task").items():
+    for (task,), scores in grouped(rows, "task").items():
         scores = [row for row in scores if not row["control"]] or scores
-        for (examples, coverage, protocol), same in _grouped(scores, "examples", "coverage", "protocol").items():
+        for (examples, coverage), same in grouped(scores, "examples", "coverage").items():
             whose = "" if len(same) == len(scores) else f" ({_listed(same, 'method')}; {_listed(same, 'metric')})"
-            yield f"{task}{whose}: {examples:,} examples, coverage {coverage:.0%}; {protocol}"
-    for overlap, scores in _grouped(rows, "overlap").items():
+            percent = math.floor(coverage * 1000) / 10  # never rounded up to 100
+            yield f"{task}{whose}: {examples:,} examples, coverage {percent:g}%; {_protocol(same)}"
+    for (overlap,), scores in grouped(rows, "overlap").items():
         if overlap != "none":
             yield f"Overlap of {_listed(scores, 'method')} with the evaluation videos: {overlap}"
-    if any(row["spread"] is not None for row in rows):
-        yield "± is the standard deviation over seeds."
-    if any(row["metric"].startswith(("ed_", "aued_")) for row in rows):
-        yield "Lower is better for edit distances (ed_), higher for the rest."
+    if seeds := sorted({row["seeds"] for row in rows if row["spread"] is not None}):
+        yield f"Mean ± standard deviation over {' or '.join(map(str, seeds))} seeds."
+    if any(lower_is_better(row["metric"]) for row in rows):
+        yield "Lower is better for edit distances (ed_)."
+
+
+def _protocol(rows: list[Row]) -> str:
+    """Each clause once. One that holds for only some of the metrics names them."""
+    clauses = [row | {"clause": clause} for row in rows for clause in row["protocol"].split("; ")]
+    every = _listed(rows, "metric")
+    parts = [(clause, _listed(same, "metric")) for (clause,), same in grouped(clauses, "clause").items()]
+    return "; ".join(clause if metrics == every else f"{clause} ({metrics})" for clause, metrics in parts)
 
 
 def changes_table(changes: list[Row]) -> Table:
@@ -97,13 +111,5 @@ def _title(dataset: str, rows: list[Row]) -> str:
     return f"{dataset} (generated video)" if any(row["generated"] for row in rows) else dataset
 
 
-def _grouped(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
-    groups: dict[Any, list[Row]] = {}
-    for row in rows:
-        key = tuple(row[column] for column in columns)
-        groups.setdefault(key if len(key) > 1 else key[0], []).append(row)
-    return groups
-
-
 def _listed(rows: list[Row], column: str) -> str:
-    return ", ".join(_grouped(rows, column))
+    return ", ".join(dict.fromkeys(row[column] for row in rows))

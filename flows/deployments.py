@@ -1,0 +1,70 @@
+"""The flows behind mvp/full, mvp/shards and mvp/reevaluate. Their parameters are flat, and checked in the flow."""
+
+import json
+import os
+import shlex
+import signal
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.states import Failed, State
+
+from flows.pipeline import final_state, orchestrate
+from flows.reply import is_expected
+from pipelines.invocation import Invocation
+
+SERVED = "MVP_SERVED"  # what `mvp serve` was given, as JSON: folder, workspace, recipes and overrides
+SAVE_SEC = 30  # for a trainer to save its state, as long as Prefect allows after a cancellation
+
+Words = Sequence[str] | str
+
+
+@flow(name="mvp", persist_result=False)
+def full(recipe: str, overrides: list[str] | str = "", force: list[str] | str = "") -> State:
+    """Everything: shards, pretraining, features, probes, scores and the report."""
+    return _run(recipe, overrides, force)
+
+
+@flow(name="mvp", persist_result=False)
+def shards(recipe: str, overrides: list[str] | str = "", force: list[str] | str = "") -> State:
+    """Decodes the videos into shards of clips."""
+    return _run(recipe, overrides, force, until="shards")
+
+
+@flow(name="mvp", persist_result=False)
+def reevaluate(recipe: str, overrides: list[str] | str = "", force: list[str] | str = "") -> State:
+    """Scores the checkpoints that exist and publishes what changed. Never pretrains."""
+    return _run(recipe, overrides, force, reevaluate=True)
+
+
+def _run(recipe: str, overrides: Words, force: Words, **how: Any) -> State:
+    threading.Thread(target=_stop_without, args=(os.getppid(),), daemon=True).start()
+    served = json.loads(os.environ[SERVED])
+    try:
+        words = (*(served["overrides"] if recipe in served["recipes"] else ()), *_split(overrides))
+        stages = _split(force)
+    except ValueError as error:
+        return Failed(message=f"{error} in the parameters. Give them as a JSON list.")
+    invocation = Invocation(recipe, words, Path(served["workspace"]), Path(served["folder"]), force=stages)
+    result = orchestrate(replace(invocation, **how))
+    if result.error and not is_expected(result.error):
+        raise result.error
+    return final_state(result)
+
+
+def _split(words: Words) -> tuple[str, ...]:
+    return tuple(shlex.split(words) if isinstance(words, str) else words)
+
+
+def _stop_without(parent: int) -> None:
+    """Once its runner is killed, nothing else could cancel this run."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(SAVE_SEC)
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -1,0 +1,143 @@
+"""The DAG as a Prefect flow: a task for each stage, and the scores as artifacts.
+
+Prefect caches and stores nothing here, since the workspace is the only truth. An expected error becomes a Failed
+state and is not raised, because Prefect logs a traceback for whatever is.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import flow, task
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import get_client
+from prefect.events import emit_event
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogHandler, APILogWorker
+from prefect.settings import get_current_settings
+from prefect.states import Completed, Failed, State
+
+from flows.launch import carry_out
+from flows.reply import PACKAGES, is_expected
+from flows.tables import changes_table, escaped, score_tables
+from mvp.config import SettingsError
+from pipelines.api import Result
+from pipelines.dag import Node
+from pipelines.execution import Outcome
+from pipelines.invocation import Invocation
+
+DROP_EVENT = "mvp.score.dropped"
+START_SEC = 300  # a first start migrates the database, perhaps on a slow disk
+
+log = logging.getLogger(__name__)
+
+
+@task(cache_policy=NO_CACHE, persist_result=False)
+def step(work: Callable[[], Any]) -> State:
+    try:
+        output = work()
+    except Exception as error:
+        if not is_expected(error):
+            raise
+        return Failed(message=str(error), data=error)
+    return Completed(name="Cached" if getattr(output, "status", None) == "cached" else "Completed", data=output)
+
+
+class StagesAsTasks:
+    """Tasks are called and not submitted, so that they run in the main thread, where the trainer catches SIGTERM."""
+
+    def __init__(self) -> None:
+        self.states: dict[Node, State] = {}
+
+    def __call__(self, node: Node, work: Callable[[], Outcome]) -> Outcome:
+        named = step.with_options(name=node.stage, task_run_name=lambda: node.title)
+        self.states[node] = named(work, wait_for=[self.states[n] for n in node.stages_before], return_state=True)
+        return self.states[node].result()
+
+
+def orchestrate(invocation: Invocation, grid: bool = False) -> Result:
+    """The body of every flow."""
+    with _logs_to_prefect():
+        try:
+            result = carry_out(invocation, grid, StagesAsTasks())
+        except Exception as error:
+            result = Result("", error=error)
+        _publish(result)
+    return result
+
+
+def final_state(result: Result) -> State:
+    if result.error:
+        return Failed(message=str(result.error) or repr(result.error), data=result.error)
+    built = sum(stage.status == "built" for stage in result.stages)
+    return Completed(message=f"Run {result.run}: built {built} of {len(result.stages)} stages", data=result.as_json())
+
+
+def _publish(result: Result) -> None:
+    key = re.sub(r"[^a-z0-9]+", "-", result.run.lower())
+    if result.metrics:
+        tables = [table.markdown() for table in score_tables(result.metrics)]
+        text = "\n\n".join([*tables, *map(escaped, [*result.notes, f"Report: {result.report}"])])
+        create_markdown_artifact(text, key=f"scores-{key}", description="Scores beside their controls")
+    if result.changes:
+        text = changes_table(result.changes).markdown()
+        create_markdown_artifact(text, key=f"changes-{key}", description="What a re-evaluation found")
+    for change in result.changes:
+        if change["dropped"]:
+            labels = {f"mvp.{name}": change[name] for name in ("dataset", "method", "task", "metric")}
+            emit_event(DROP_EVENT, {"prefect.resource.id": f"mvp.run.{result.run}", **labels}, payload=change)
+
+
+@contextmanager
+def _logs_to_prefect() -> Iterator[None]:
+    handler, loggers = APILogHandler(), [logging.getLogger(package) for package in PACKAGES]
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def check_server() -> None:
+    """Also waits for one that is starting."""
+    try:
+        with get_client(sync_client=True, httpx_settings={"timeout": START_SEC}) as client:
+            client.hello()
+    except Exception as error:  # Prefect wraps the client's errors in several ways
+        settings, cause = get_current_settings(), str(error.__cause__ or error).partition("\n")[0]
+        raise SettingsError(
+            f"The Prefect server at {settings.api.url} cannot be used ({cause}). If you set PREFECT_API_URL, check it "
+            f"and PREFECT_API_AUTH_STRING; if not, delete the database in {settings.home}. --no-prefect needs neither."
+        ) from None
+
+
+def run_as_flow(invocation: Invocation, grid: bool) -> Result:
+    """For the command line, which prints progress and errors itself."""
+    results: list[Result] = []
+
+    @flow(name="mvp", flow_run_name=lambda: invocation.title, persist_result=False)
+    def command(recipe: str, overrides: list[str], until: str) -> State:
+        results.append(orchestrate(invocation, grid))
+        return final_state(results[0])
+
+    check_server()
+    for name in ("prefect.flow_runs", "prefect.task_runs"):
+        logging.getLogger(name).propagate = False
+    try:
+        state = command(invocation.recipe, list(invocation.overrides), invocation.until, return_state=True)
+        if not results:
+            state.result()
+    except Exception as error:
+        if not results:
+            raise
+        log.warning("The run has ended, but Prefect could not record that: %r", error)
+    finally:
+        EventsWorker.drain_all()  # while a temporary server is still there
+        APILogWorker.drain_all()
+    return results[0]
