@@ -14,7 +14,7 @@ from data_specs.errors import DataError
 from data_specs.settings import DataSettings
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv", ".flv")
-MAX_TEXT_BYTES = 100 * 10**6  # Kinetics' training list is about 12 MB
+MAX_TEXT_BYTES = 50 * 10**6  # over a million rows; Kinetics' training list has a quarter of a million
 ANNOTATION_DEPTH = 3
 # Folders of extracted pictures that ship beside the videos, with millions of files.
 PICTURE_FOLDERS = {"rgb_frames", "flow_frames", "frames_rgb_flow", "object_detection_images", "rawframes"}
@@ -52,7 +52,7 @@ def video_files(root: Path | None, depth: int | None = None) -> dict[str, str]:
     found = {below: path for below, path in walk(root, depth) if below.lower().endswith(VIDEO_SUFFIXES)}
     for path in found.values():
         if path.encode(errors="replace").decode() != path:
-            raise DataError(f"{path!a}: the name is not valid UTF-8. Rename the file.")
+            raise DataError(f"{path!a}: the name is not valid text. Use a UTF-8 locale, or rename the file.")
     return found
 
 
@@ -106,6 +106,8 @@ def read_lines(path: Path, parse: Callable[[str], Row]) -> list[Row]:
                 rows.append(parse(line.strip()))
         except (ValueError, LookupError):
             raise DataError(f"{path}, line {number}: cannot read {line[:80]!r}. Download the file again.") from None
+    if not rows:
+        raise DataError(f"{path}: the file is empty. Download it again.")
     return rows
 
 
@@ -118,12 +120,13 @@ def read_columns(path: Path, columns: Sequence[str], parse: Callable[..., Row]) 
         if absent := [name for name in columns if name not in header]:
             raise ValueError(f"no column named {absent[0]}")
         positions = [header.index(name) for name in columns]
-        for cells in filter(any, reader):
+        for cells in filter(lambda cells: any(map(str.strip, cells)), reader):
             if len(cells) != len(header):
                 raise ValueError(f"{len(cells)} cells where the header has {len(header)}")
             rows.append(parse(*[cells[position].strip() for position in positions]))
     except (ValueError, csv.Error) as error:
-        raise DataError(f"{path}, line {reader.line_num}: {error}. Correct it, or download the file again.") from None
+        line = reader.line_num or 1
+        raise DataError(f"{path}, line {line}: {error}. Use the comma-separated file as it is published.") from None
     return rows
 
 

@@ -38,10 +38,12 @@ class Source(NamedTuple):
 
 
 def read(reading: Reading) -> Catalog:
-    download = locate(reading.settings)
+    download = locate(reading.settings, need_videos=reading.need_videos)
     names = files.taxonomy(download.annotations / TAXONOMY)
     actions = _actions(reading, download.annotations, names)
     sources, notes = _sources(reading, download, actions)
+    if repeats := len(actions) - len(actions.group_by(["clip_uid", "action_index"]).aggregate([])):
+        notes.append(f"{repeats:,} actions repeat an action_idx of their clip. They are kept, as in the official code.")
     summaries = schemas.SUMMARIES.empty_table()
     if reading.summaries:
         narration = download.annotations / "narration.json"
@@ -129,8 +131,8 @@ def _source(
         video_uid = clip["video_uid"]
         origin += clip["start_frame"] / metadata["fps"]
         duration = (clip["end_frame"] - clip["start_frame"]) / metadata["fps"]
-    split = next((split for split in ("val", "test", "train") if split in labelled[uid]), None)
-    if split is None:
+    split = min(labelled[uid], key=("val", "test", "train").index, default="")
+    if not split:
         # A grouped video of v2.1 joins several others end to end, so it adds no footage and has no single parent.
         evaluated = labelled[video_uid] - {"train"} or metadata.get("split_fho") in ("val", "test")
         split = "unused" if evaluated or video_uid.startswith("grp-") else "train"

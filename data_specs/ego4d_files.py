@@ -64,7 +64,10 @@ def _records_of(path: Path) -> Iterator[IO[bytes]]:
 
 def ego4d_videos(path: Path) -> pa.Table:
     with _records_of(path) as file:
-        return table(map(_video, ijson.items(file, "videos.item", use_float=True)), VIDEOS)
+        videos = table(map(_video, ijson.items(file, "videos.item", use_float=True)), VIDEOS)
+    if not videos:
+        raise DataError(f"{path}: it lists no videos. Use the file as Ego4D publishes it.")
+    return videos
 
 
 def _video(record: dict[str, Any]) -> tuple[Any, ...]:

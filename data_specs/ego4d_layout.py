@@ -25,7 +25,7 @@ class Download:
     clips: dict[str, str]  # path by clip_uid
 
 
-def locate(settings: DataSettings) -> Download:
+def locate(settings: DataSettings, *, need_videos: bool) -> Download:
     """`data.root` is the downloader's output folder, a version folder, or one of the video folders in that."""
     root, source = settings.root, str(settings.source)
     for name, folders in SOURCES.items():
@@ -46,7 +46,7 @@ def locate(settings: DataSettings) -> Download:
     if root is not None:
         places += [root, root / "v2", root / "v1", root.parent]
     metadata = next((place / "ego4d.json" for place in places if (place / "ego4d.json").is_file()), None)
-    if metadata is None and (videos or clips):
+    if metadata is None and need_videos and (videos or clips):
         raise DataError(
             f"{root}: no ego4d.json, which tells the redacted stretches and stereo videos. "
             "Run the ego4d downloader without --no-metadata."

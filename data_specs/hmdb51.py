@@ -8,13 +8,12 @@ SPLIT_OF_TAG = {"0": "unused", "1": "train", "2": "val"}
 
 
 def read(reading: Reading) -> Catalog:
-    ending = f"_test_split{reading.fold}.txt"
-    folder = annotation_folder(reading.settings, f"*{ending}")
-    names = sorted(path.name.removesuffix(ending) for path in folder.glob(f"[!.]*{ending}"))
+    folder = annotation_folder(reading.settings, "*_test_split[123].txt")
+    names = sorted({path.name.rpartition("_test_split")[0] for path in folder.glob("[!.]*_test_split[123].txt")})
     paths = videos_by_name(reading.settings.root)
     videos = {}
     for class_id, label in enumerate(names):
-        for name, split in read_lines(folder / f"{label}{ending}", _entry):
+        for name, split in read_lines(folder / f"{label}_test_split{reading.fold}.txt", _entry):
             # Each clip is its own parent. The official splits put clips of one film on both sides, under different
             # classes, so parents by film would remove official training clips.
             video_id = f"{label}/{name}"

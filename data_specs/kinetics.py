@@ -40,4 +40,6 @@ def _clips(folder: Path, names: tuple[str, ...]) -> list[tuple[str, str, str]]:
 def _clip(label: str, youtube_id: str, start: str, end: str) -> tuple[str, str, str]:
     if not label or not YOUTUBE_ID.fullmatch(youtube_id):
         raise ValueError(f"expected a label and a YouTube id, found {label[:40]!r} and {youtube_id[:40]!r}")
+    if not (start.isdecimal() and end.isdecimal()):
+        raise ValueError(f"expected whole seconds, found {start[:40]!r} and {end[:40]!r}")
     return label, youtube_id, f"{youtube_id}_{int(start):06}_{int(end):06}"

@@ -42,8 +42,9 @@ def read_catalog(
     `remember(path, parse)` may return a stored result of `parse(path)`, which depends on that file alone.
     """
     _check_locations(settings, need_videos)
+    reading = Reading(settings, fold or settings.folds[0], need_videos, summaries, remember)
     try:
-        catalog = READERS[settings.kind](Reading(settings, fold or settings.folds[0], summaries, remember))
+        catalog = READERS[settings.kind](reading)
     except OSError as error:
         raise DataError(f"{error.filename}: {error.strerror}. Check the path and its permissions.") from None
     if need_videos and not _used(catalog.videos)["path"].drop_null():

@@ -22,6 +22,7 @@ def call_directly(path: Path, parse: Parse) -> pa.Table:
 class Reading:
     settings: DataSettings
     fold: int
+    need_videos: bool
     summaries: bool
     remember: Remember
 

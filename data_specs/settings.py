@@ -43,7 +43,7 @@ class DataSettings(BaseModel):
         if value is None or isinstance(value, Path):
             return value
         if isinstance(value, str) and (value.lower().endswith(".txt") or _is_list_file(value)):
-            return Path(value)
+            return value
         ids = _listed(value)
         # YAML reads 010 as 8, so a number no longer tells which id was meant.
         if not ids or not all(isinstance(one, str) for one in ids):

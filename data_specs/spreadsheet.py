@@ -3,8 +3,10 @@
 import csv
 import io
 import re
+import sys
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -44,9 +46,10 @@ class Row(NamedTuple):
     summary: str
 
 
+@lru_cache(maxsize=4096)
 def folded(text: str) -> str:
-    """The form in which names are compared, whatever their letter case, spacing or encoding of accents."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """The form in which names are compared, whatever their letter case, spacing, width, accent form or full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".") or text
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -61,22 +64,22 @@ def read_rows(path: Path) -> list[Row]:
             raise DataError(
                 f"{path}, line {line}: there are more cells than headings. Put quotes around text with {delimiter!r}."
             )
-        records.append((line, {name: cells[at] if at < len(cells) else "" for name, at in columns.items()}))
+        records.append((line, tuple(sys.intern(cells[at]) if at < len(cells) else "" for at in columns.values())))
     if not records:
         raise DataError(f"{path}: there are no rows below the header. Add one row for each action.")
-    times = (cells[name] for _, cells in records for name in ("start", "end"))
+    times = (cell for _, (_, start, end, *_) in records for cell in (start, end))
     mark = decimal_mark(times, usual="," if delimiter == ";" else ".")
     rows = []
-    for line, cells in records:
+    for line, values in records:
         try:
-            rows.append(_row(line, cells, mark))
+            rows.append(_row(line, dict(zip(columns, values, strict=True)), mark))
         except ValueError as error:
             raise DataError(f"{path}, line {line}: {error}.") from None
     return rows
 
 
 def _heading(cell: str) -> str:
-    return UNIT.sub("", " ".join(re.findall(r"[^\W_]+", cell.casefold())))
+    return UNIT.sub("", " ".join(re.findall(r"[^\W_]+", folded(cell))))
 
 
 def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
@@ -134,15 +137,14 @@ def _row(line: int, cells: dict[str, str], mark: str | None) -> Row:
     for name, cell in cells.items():
         if cell in FORMULA_ERRORS:
             raise ValueError(f"the {name} is {cell}. Correct the formula")
-    verb, noun, split, group, summary = (
-        " ".join(cells.get(name, "").split()) for name in ("verb", "noun", "split", "group", "summary")
-    )
+    verb, noun, split, group = (cells.get(name, "") for name in ("verb", "noun", "split", "group"))
+    summary = " ".join(cells.get("summary", "").split())
     for name in ("video", "start", "end", *(("verb", "noun") if verb or noun or not summary else ())):
         if not cells.get(name):
             raise ValueError(f"the {name} is empty. Fill it in, or delete the row")
     start, end = seconds(cells["start"], mark), seconds(cells["end"], mark)
     if end <= start:
         raise ValueError(f"the end, {cells['end']}, is not after the start, {cells['start']}. Correct one of them")
-    if split and split.lower() not in SPLITS:
+    if split and folded(split) not in SPLITS:
         raise ValueError(f"the split is {split[:40]!r}. Write train, val or test")
-    return Row(line, cells["video"], start, end, verb, noun, SPLITS.get(split.lower(), ""), group, summary)
+    return Row(line, cells["video"], start, end, verb, noun, SPLITS.get(folded(split), ""), group, summary)

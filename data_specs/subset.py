@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from data_specs.catalog import Catalog
-from data_specs.disk import read_lines, without_suffix
+from data_specs.disk import read_text, without_suffix
 from data_specs.errors import DataError
 from data_specs.reading import some
 from data_specs.splits import draw
@@ -29,7 +29,7 @@ def keep_videos(catalog: Catalog, video_ids: Collection[str], setting: str | Non
 def by_ids(catalog: Catalog, ids: tuple[str, ...] | Path, *, all_must_exist: bool) -> Catalog:
     """An id names a video, its file, the footage that it is cut from, or a sequence in it."""
     origin = ids if isinstance(ids, Path) else "data.ids"
-    listed = read_lines(ids, str) if isinstance(ids, Path) else ids
+    listed = list(filter(None, map(str.strip, read_text(ids).split("\n")))) if isinstance(ids, Path) else ids
     video_ids, parents = catalog.videos["video_id"].to_pylist(), catalog.videos["parent_id"].to_pylist()
     sequences = catalog.segments.group_by(["sequence_id", "video_id"]).aggregate([]).to_pydict()
     meanings: list[dict[str, list[str]]] = []

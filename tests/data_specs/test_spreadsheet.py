@@ -1,0 +1,168 @@
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from data_specs.errors import DataError
+from data_specs.times import seconds
+from tests.data_specs.reading import by_video, in_split, read, rows, touch
+from tests.layouts import steady_actions, write_labelled_folder
+
+HEADER = "video,start,end,verb,noun"
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    """Reads the given text as the labels of a few videos."""
+    touch(tmp_path, "001.mp4", "b.mp4", "day 1/cafe\u0301.MOV")
+
+    def read_sheet(text, encoding="utf-8", **settings):
+        (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+        return read("folder", tmp_path, **settings)
+
+    return read_sheet
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{HEADER}\n001,0.5,2.125,take,bolt\n001,75,1204.5,put,crème",
+        f"\ufeff{HEADER}\r\n001.mp4,75,1204.5,put,crème\r\n001.mp4,0.5,2.125,take,bolt\r\n",
+        f"{HEADER}\r001,0.5,2.125,take,bolt\r001,75,1204.5,put,crème\r",
+        "Line 3, week 2;;;;\n\nVideo;Start;End;Verb;Noun\n001;0,5;2,125;Take;BOLT\n;;;;\n001;75;1.204,5;put;crème\n",
+        "sep=;\nNoun;VERB;Start (s);stop_time;File name;note\nbolt;take;,5;2,125;001;x\ncrème;put;75;1 204,5;001;\n",
+        "video\tstart\tend\tverb\tnoun\n001\t0:00.5\t00:00:02,125\ttake.\tbolt\n001\t1:15\t20:04.5\tput\tcre\u0300me\n",
+        f'{HEADER},,\n"./001.MP4", "0,5", "2,125", take , bolt,,\n{HEADER}\n001,75,"1204,5",\uff50\uff55\uff54,crème\n',
+        f"{HEADER}\n001,0.5,2.125,take,bolt\n001,75,1204.5,put,crème\n001.mp4,75,1204.5,put,crème",
+    ],
+)
+def test_every_way_of_saving_gives_the_same_actions(sheet, text):
+    catalog = sheet(text)
+    assert rows(catalog.segments, "video_id", "action_index", "start_sec", "end_sec", "verb", "noun") == [
+        ("001", 0, 0.5, 2.125, 1, 0),
+        ("001", 1, 75, 1204.5, 0, 1),
+    ]
+    assert catalog.classes["name"].to_pylist() == ["put", "take", "bolt", "crème"]
+
+
+@given(st.integers(0, 100 * 3600 * 1000), st.sampled_from(".,"))
+def test_clock_times_equal_their_seconds(milliseconds, mark):
+    minutes, rest = divmod(milliseconds, 60_000)
+    tail = f"{rest // 1000:02}{mark}{rest % 1000:03}"
+    for text in (f"{minutes // 60}:{minutes % 60:02}:{tail}", f"{minutes}:{tail}"):
+        assert seconds(text) == milliseconds / 1000
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("b,soon,2,take,bolt", "'soon' is not a time"),
+        ("b,-1,2,take,bolt", "'-1' is not a time"),
+        ("b,nan,2,take,bolt", "'nan' is not a time"),
+        ("b,0:75,2,take,bolt", "'0:75' is not a time"),
+        ("b,1,1700000000,take,bolt", "over a week"),
+        ("b,3,2,take,bolt", "the end, 2, is not after the start, 3"),
+        ('b,1,"1,500",take,bolt', "'1,500' may have a decimal mark or a thousands separator"),
+        ("b,1,5,2,5,take,bolt,train", "more cells than headings"),
+        ("b,1,2,take", "the noun is empty"),
+        (",1,2,take,bolt", "the video is empty"),
+        ("b,1,2,#N/A,bolt", "the verb is #N/A"),
+        ('b,1,2,"take,bolt\nb,2,3,put,bolt', "quotation marks"),
+        ("b,1,2,take,bolt,holdout", "the split is 'holdout'"),
+        ("b,1,2,take,bolt", "b has no split"),
+        ("001,2,3,take,bolt,val", "has the split 'val' here and 'train' on line 3"),
+    ],
+)
+def test_a_bad_row_is_named_by_file_and_line(sheet, row, message):
+    with pytest.raises(DataError, match=f"labels.csv, line 6: .*{message}"):
+        sheet(f'Title\n{HEADER},split\n001,0.5,1,take,"big\nbolt",train\n\n{row}\n')
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,speed\n1,2", "no header with the columns"),
+        (HEADER, "no rows below the header"),
+        ("video,start,end,verb\nb,1,2,take", "line 1: there is no noun column"),
+        (f"{HEADER},worker,day\nb,1,2,take,bolt,ann,1", "'worker' and 'day' could each be the group"),
+        (f"{HEADER},group\nb,1,2,take,bolt,ann\n001,1,2,take,bolt,", "line 3: 001 has no group"),
+        (f"{HEADER}\nc,1,2,take,bolt", "neither 'c' nor any other video"),
+        ("video;start;end;verb;noun\nb;0,5;1.500;take;bolt", "thousands separator"),
+    ],
+)
+def test_a_bad_sheet_is_refused(sheet, text, message):
+    with pytest.raises(DataError, match=message):
+        sheet(text)
+
+
+def test_other_encodings_and_oversized_files_are_refused(sheet, tmp_path):
+    with pytest.raises(DataError, match="line 2: not UTF-8"):
+        sheet(f"{HEADER}\nb,1,2,take,crème", "cp1252")
+    os.truncate(tmp_path / "labels.csv", 51 * 10**6)
+    with pytest.raises(DataError, match="51 MB is over the limit of 50 MB"):
+        read("folder", tmp_path)
+
+
+def test_several_sheets_need_a_choice(sheet, tmp_path):
+    touch(tmp_path, "telemetry.csv")
+    text = f"{HEADER}\nb,1,2,take,bolt"
+    with pytest.raises(DataError, match="several CSV files"):
+        sheet(text)
+    assert len(sheet(text, annotations=tmp_path / "labels.csv").segments) == 1
+    assert not sheet(text, labels="none").segments
+
+
+@pytest.mark.parametrize("name", ["day 1/café.MOV", "Day 1\\café", "CAFÉ.mov", "café.mp4", "{root}/day 1/café.MOV"])
+def test_ways_to_name_a_video(sheet, tmp_path, name):
+    catalog = sheet(f"{HEADER}\n{name.format(root=tmp_path)},1,2,take,bolt")
+    assert catalog.segments["video_id"].to_pylist() == ["day 1/cafe\u0301"]
+
+
+def test_a_name_never_falls_to_the_wrong_file(sheet, tmp_path):
+    catalog = sheet(f"{HEADER}\nb,1,2,take,bolt\nday 2/café.MOV,1,2,take,bolt")
+    assert by_video(catalog, "path")["day 2/café"] is None
+    assert "not on disk: day 2/café" in catalog.notes[-1]
+    touch(tmp_path, "day 2/café.MOV")
+    with pytest.raises(DataError, match="line 2: 'café' could be"):
+        sheet(f"{HEADER}\ncafé,1,2,take,bolt")
+
+
+def test_a_split_column_is_followed_and_test_labels_are_withheld(sheet):
+    text = f"{HEADER},split\n001,1,2,take,bolt,Training\n001,2,3,put,bolt,\nb,1,2,take,bolt,TEST\n"
+    assert rows(sheet(text).segments, "split", "verb") == [("train", 1), ("train", 0), ("val", 1)]
+    catalog = sheet(f"{text}café,1,2,put,bolt,validation")
+    assert rows(catalog.segments, "split", "verb")[2:] == [("test", None), ("val", 0)]
+
+
+def test_groups_stay_on_one_side_and_unlabelled_videos_train(tmp_path):
+    def split_of(count):
+        videos = {f"v{number}": steady_actions(2) for number in range(count)}
+        write_labelled_folder(tmp_path, videos, worker={name: f"W{int(name[1:]) // 3}" for name in videos})
+        return read("folder", tmp_path)
+
+    touch(tmp_path, "unlabelled.mp4")
+    before, after = split_of(60), split_of(120)
+    assert by_video(before, "split").items() <= by_video(after, "split").items()
+    assert len(set(rows(after.videos, "group", "split"))) == 40 + 1
+    assert in_split(after, "val")
+    assert "unlabelled" in in_split(after, "train")
+    assert in_split(read("folder", annotations=tmp_path / "labels.csv"), "val") == in_split(after, "val")
+
+
+def test_a_single_group_is_split_by_video(sheet):
+    catalog = sheet(f"{HEADER},group\n001,1,2,take,bolt,Ann\nb,1,2,take,bolt,ann")
+    assert sorted(catalog.segments["split"].to_pylist()) == ["train", "val"]
+    assert "only one group" in catalog.notes[-1]
+
+
+def test_a_summary_lasts_until_the_next_or_has_its_own_row(sheet):
+    lines = ["b,0,2,a,x,", "b,2,4,a,x,Builds", "b,4,6,a,x,", "b,6,8,a,x,Builds", "b,8,9,a,x,Packs", "001,5,50,,,Sorts"]
+    catalog = sheet("\n".join([f"{HEADER},summary", *lines]))
+    assert rows(catalog.summaries, "video_id", "start_sec", "end_sec", "text") == [
+        ("001", 5, 50, "Sorts"),
+        ("b", 2, 8, "Builds"),
+        ("b", 8, 9, "Packs"),
+    ]
+    assert len(catalog.segments) == 5
+    assert len(sheet("video,start,end,summary\nb,0,9,Builds").summaries) == 1
