@@ -102,5 +102,8 @@ def render(rng: np.random.Generator, actions: np.ndarray, *, fixed_scene: bool) 
 
 
 def _scene(rng: np.random.Generator) -> np.ndarray:
-    """Blocks of dark colour."""
-    return rng.integers(0, 130, (5, 5, 3), np.uint8).repeat(SIDE // 5, 0).repeat(SIDE // 5, 1)
+    """Dark waves of colour. A regular grid would betray the crop, which the past and the future of a sample share."""
+    rows, columns = np.mgrid[:SIDE, :SIDE]
+    across, down = rng.uniform(-0.3, 0.3, (2, 3))
+    waves = np.sin(columns[..., None] * across + rows[..., None] * down + rng.uniform(0, 2 * np.pi, 3))
+    return (rng.uniform(30, 80, 3) + 30 * waves).astype(np.uint8)
