@@ -24,7 +24,7 @@ def prepare(pixels: Tensor, colour: Tensor | None, mean: Sequence[float], std: S
     gain = 1 / spread
     count = max(1, CACHED_VALUES // frames.shape[1:].numel() if pixels.is_cpu else len(frames))
     parameters = None if colour is None else colour.flatten(0, 1).float()
-    with torch.autocast(pixels.device.type, enabled=False):
+    with torch.autocast("cuda" if pixels.is_cuda else "cpu", enabled=False):
         for start in range(0, len(frames), count):
             part = slice(start, start + count)
             if parameters is None:
@@ -60,7 +60,9 @@ def _blur(frames: Tensor, sigmas: Tensor) -> Tensor:
     radius = min(frames.shape[2:]) // 20
     offsets = torch.arange(-radius, radius + 1, device=frames.device)
     kernels = (-0.5 * (offsets / sigmas[:, None]) ** 2).softmax(1).repeat_interleave(3, dim=0)
-    planes = F.pad(frames.flatten(0, 1)[None], [radius] * 4, mode="reflect").contiguous(memory_format=torch.channels_last)
+    planes = F.pad(frames.flatten(0, 1)[None], [radius] * 4, mode="reflect").contiguous(
+        memory_format=torch.channels_last
+    )
     planes = F.conv2d(planes, kernels[:, None, :, None], groups=len(kernels))
     return F.conv2d(planes, kernels[:, None, None, :], groups=len(kernels)).reshape(frames.shape)
 

@@ -46,10 +46,14 @@ class Encoder(nn.Module):
         return published
 
     def run_stage(self, stage: Callable[..., Any], *inputs: Any) -> Any:
-        """Calls one piece of the network; with `checkpoint_activations`, only its inputs are kept."""
+        """Calls one piece of the network; with `checkpoint_activations`, only its inputs are kept.
+
+        A piece with BatchNorm in it must be a Module, so that its statistics can be found.
+        """
         if not (self.checkpoint_activations and torch.is_grad_enabled()):
             return stage(*inputs)
-        norms = [module for module in self.modules() if isinstance(module, _BatchNorm)]
+        modules = stage.modules() if isinstance(stage, nn.Module) else ()
+        norms = [module for module in modules if isinstance(module, _BatchNorm)]
         if not norms:  # torch.compile cannot trace the context below
             return checkpoint(stage, *inputs, use_reentrant=False)
         return checkpoint(
@@ -61,8 +65,8 @@ class Encoder(nn.Module):
 def _statistics_held(norms: list[_BatchNorm]) -> Iterator[None]:
     """A recomputed batch must not count a second time in the running statistics."""
     kept = [(norm, norm.momentum, norm.num_batches_tracked) for norm in norms]
-    for norm in norms:
-        norm.momentum, norm.num_batches_tracked = 0.0, None
+    for norm, _, batches in kept:
+        norm.momentum, norm.num_batches_tracked = 0.0, None if batches is None else batches.clone()
     try:
         yield
     finally:

@@ -19,6 +19,8 @@ FIXED_POSITION_TYPES = ("vit", "ijepa")  # these resize their position table onl
 class Pretrained(Encoder):
     """The patch tokens of the last layer. An image model sees every frame, and its maps are averaged in pairs."""
 
+    layers_checkpointed = False
+
     def __init__(self, settings: EncoderSettings, config: dict[str, Any], load_weights: bool) -> None:
         super().__init__()
         self.frames, self.size = settings.frames, input_size(settings, config)
@@ -40,8 +42,10 @@ class Pretrained(Encoder):
         self.model = model.float().train()
 
     def encode(self, clips: Tensor) -> Tensor:
-        if self.checkpoint_activations and not self.model.is_gradient_checkpointing:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+        if self.checkpoint_activations and not self.layers_checkpointed:
+            enable = getattr(self.model, "activation_checkpointing_enable", None)  # its name from transformers 6 on
+            (enable or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
+            self.layers_checkpointed = True
         videos = clips.transpose(1, 2)
         if self.model_type == "vjepa2":
             return self.model(videos, skip_predictor=True).last_hidden_state.unflatten(1, (-1, self.side, self.side))

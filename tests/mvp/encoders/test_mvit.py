@@ -1,0 +1,108 @@
+import pytest
+import torch
+from pytorchvideo.models.hub import mvit_base_16x4
+from torch.testing import assert_close
+
+from mvp.config import SettingsError
+from mvp.encoders import build_encoder
+from mvp.encoders.kernels import QuickLinear, depthwise
+from mvp.encoders.mvit import TIME_TABLE
+from mvp.encoders.settings import EncoderSettings
+
+
+def pair(frames, size):
+    """Our encoder and the stock model with the same weights, moved off their tidy start of zero biases."""
+    torch.manual_seed(0)
+    encoder = build_encoder(EncoderSettings(frames=frames, size=size))
+    stock = mvit_base_16x4(temporal_size=frames, spatial_size=size, droppath_rate_block=0.2, head=None)
+    for parameter in encoder.parameters():
+        if parameter.ndim == 1:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    stock.load_state_dict(encoder.state_dict())
+    return encoder, stock
+
+
+@pytest.fixture(scope="module")
+def small():
+    return pair(6, 68)  # 17 x 17 patches: odd at every scale, with a kernel centred on the last row
+
+
+def assert_same_outputs_and_gradients(encoder, stock, clips):
+    """In float32, rounding can change the winner of a max-pool, and with it a few of the gradients before it."""
+    tolerance = {torch.float32: 2e-3, torch.float64: 1e-10}[clips.dtype]
+    results = []
+    for model, regions in ((encoder, lambda out: out.flatten(1, 3)), (stock, lambda out: out[:, 1:])):
+        torch.manual_seed(1)
+        output = regions(model.to(clips.dtype)(clips))
+        names, parameters = zip(*model.named_parameters(), strict=True)
+        gradients = torch.autograd.grad(output, parameters, torch.randn(output.shape, dtype=clips.dtype))
+        results.append({"output": output, **dict(zip(names, gradients, strict=True))})
+    ours, theirs = results
+    assert_close(ours["output"], theirs["output"], atol=tolerance / 50, rtol=0)
+    for name, expected in theirs.items():  # 1 is added since softmax cancels the gradient of the keys' bias
+        assert (ours[name] - expected).norm() < tolerance * (1 + expected.norm()), name
+
+
+@pytest.mark.parametrize(("training", "count", "dtype"), [(False, 3, torch.float64), (True, 2, torch.float32)])
+def test_outputs_and_gradients_equal_the_stock_models(small, training, count, dtype):
+    encoder, stock = (model.train(training) for model in small)
+    assert_same_outputs_and_gradients(encoder, stock, torch.randn(count, 3, 6, 68, 68, dtype=dtype))
+
+
+@pytest.mark.acceptance
+def test_outputs_and_gradients_equal_the_stock_models_at_full_size():
+    assert_same_outputs_and_gradients(*pair(8, 224), torch.randn(2, 3, 8, 224, 224))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_bfloat16_stays_close_to_float32(small, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    encoder, clips = small[0].float().eval(), torch.randn(1, 3, 6, 68, 68)
+    with torch.no_grad():
+        expected = encoder(clips)
+        with torch.autocast(device, torch.bfloat16):
+            maps = encoder.to(device)(clips.to(device))
+    encoder.cpu()
+    assert torch.cosine_similarity(maps.cpu().float(), expected, dim=-1).min() > 0.999
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_torch_compile_traces_one_graph(checkpointed):
+    encoder, clips = pair(4, 32)[0].eval(), torch.randn(2, 3, 4, 32, 32)
+    encoder.checkpoint_activations = checkpointed
+    maps = torch.compile(encoder, backend="aot_eager", fullgraph=True)(clips)
+    maps.square().sum().backward()
+    assert_close(maps, encoder(clips), atol=1e-4, rtol=0)
+    assert all(parameter.grad is not None for parameter in encoder.parameters())
+
+
+def test_a_16_frame_kinetics_checkpoint_loads_with_its_time_table_averaged_in_pairs(tmp_path):
+    published, path = mvit_base_16x4().state_dict(), tmp_path / "MVIT_B_16x4.pyth"
+    assert sum(tensor.numel() for tensor in published.values()) == 36_610_672
+    torch.save({"model_state": published}, path)
+    loaded = build_encoder(EncoderSettings(weights=str(path))).state_dict()
+    assert_close(loaded.pop(TIME_TABLE), published[TIME_TABLE].view(1, 4, 2, 96).mean(2))
+    assert all(torch.equal(tensor, published[name]) for name, tensor in loaded.items())
+    with pytest.raises(SettingsError, match=r"pos_embed_spatial.*encoder\.size"):
+        build_encoder(EncoderSettings(weights=str(path), size=112))
+
+
+@pytest.mark.parametrize(("frames", "stride"), [(1, 1), (2, 2), (4, 3)])
+def test_depthwise_gradients_equal_torchs(frames, stride):
+    maps, weight = torch.randn(2, frames, 7, 8, 16, requires_grad=True), torch.randn(16, 1, 3, 3, 3, requires_grad=True)
+    expected = torch.conv3d(maps.movedim(4, 1), weight, None, (1, stride, stride), 1, groups=16).movedim(1, 4)
+    gradient = torch.randn(expected.shape)
+    ours, theirs = (
+        (out, *torch.autograd.grad(out, (maps, weight), gradient))
+        for out in (depthwise(maps, weight, stride), expected)
+    )
+    assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(8,), (1, 8), (2, 5, 8)])
+@pytest.mark.parametrize("bias", [False, True])
+def test_the_quick_linear_layer_equals_torchs(shape, bias):
+    layer, values = QuickLinear(8, 3, bias), torch.randn(shape)
+    assert_close(layer(values), torch.nn.functional.linear(values, layer.weight, layer.bias))
