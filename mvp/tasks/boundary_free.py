@@ -47,7 +47,8 @@ class BoundaryFree(OrderSpecific):
             starts = np.minimum.accumulate(actions.start[rows][::-1])[::-1]
             video = actions.video[rows[0]]
             latest = min(starts[-self.ahead], labels.clips[video] * CLIP_FRAMES / labels.fps)
-            moments = (np.arange(max(starts[0] // every, 0) + 1, latest // every + 2) * every).round(6)
+            moments = np.arange(max(starts[0] // every, 1), latest // every + 2) * every
+            moments = np.ceil(moments * 1000 - 1e-6) / 1000  # up to the millisecond, as the keys state them
             moments = moments[(moments > starts[0]) & (moments <= latest)]
             for moment, first in zip(moments.tolist(), rows[np.searchsorted(starts, moments)].tolist(), strict=True):
                 found.setdefault(f"{labels.video_ids[video]}@{moment:.3f}".rstrip("0").rstrip("."), (moment, first))

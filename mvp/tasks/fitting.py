@@ -75,7 +75,7 @@ def fit_head(
         for decay in sorted(probe.weight_decays, reverse=True):
             head = train(initial(*rest), *rest, probe, rate, decay, seed)
             loss = mean_loss(head, *check)
-            if best is None or loss < best[0]:
+            if best is None or loss <= best[0]:
                 best = (loss, head, rate, decay)
             if loss > previous * 1.01:  # overfitting has set in, and weaker penalties would add to it
                 break
