@@ -1,5 +1,6 @@
 """Scores merged over seeds, in the order in which the terminal and the report show them."""
 
+import re
 import statistics
 from collections.abc import Iterable
 from typing import Any
@@ -27,6 +28,17 @@ def grouped(rows: Iterable[Row], *names: str) -> dict[tuple[Any, ...], list[Row]
     return groups
 
 
+def settings_of(variant: str) -> dict[str, str]:
+    """`a=1 b=two words` as a table."""
+    parts = re.split(r"(?:^| )([\w.-]+)=", variant)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def common_settings(variants: Iterable[str]) -> str:
+    first, *others = map(settings_of, variants)
+    return " ".join(f"{key}={text}" for key, text in first.items() if all(other.get(key) == text for other in others))
+
+
 def summarise(metrics: list[Row]) -> list[Row]:
     """One row per dataset, task, metric, method, variant and step. Within a task, methods come before controls.
 
@@ -51,8 +63,7 @@ def _once(scores: list[Row]) -> list[Row]:
         variants.setdefault(frozenset(grouped(rows, "seed", "metric", "value", "comparison")), []).append(rows)
     kept = []
     for equal in variants.values():
-        first, *others = ((rows[0].get("variant") or "").split(" ") for rows in equal)
-        common = " ".join(word for word in first if all(word in other for other in others))
+        common = common_settings(rows[0].get("variant") or "" for rows in equal)
         kept += [row | {"variant": common} for row in equal[0]]
     return kept
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pipelines.history import lower_is_better
 from pipelines.report import words
 from pipelines.report.tables import UPPER_BOUND, Line, ScoreTable
+from pipelines.summary import settings_of
 
 MOST_BARS = 4  # of methods, and of controls
 
@@ -23,15 +24,22 @@ def glances(tables: list[ScoreTable]) -> list[Glance]:
 def _glance(table: ScoreTable) -> Glance:
     sign = 1 if lower_is_better(table.lead) else -1
     methods, controls = (sorted(some, key=lambda line: sign * line.scores[table.lead]["mean"]) for some in table.final)
+    controls = [line for line in controls if not methods or _same_settings(methods[0], line)]
     rivals = [line for line in controls if line.method != UPPER_BOUND]
     verdict = _verdict(table.lead, methods, rivals[0]) if methods and rivals else ""
     return Glance(table, methods[:MOST_BARS] + controls[:MOST_BARS], verdict)
 
 
+def _same_settings(model: Line, control: Line) -> bool:
+    """A control under another protocol or encoder says nothing about this model."""
+    ours = settings_of(model.variant)
+    return all(ours.get(key, text) == text for key, text in settings_of(control.variant).items())
+
+
 def _verdict(metric: str, methods: list[Line], control: Line) -> str:
     ours, theirs = methods[0].scores[metric], control.scores[metric]
     subject = methods[0].method if len(methods) == 1 else f"The best of {len(methods)} models"
-    gain = round((ours["mean"] - theirs["mean"]) * (-1 if lower_is_better(metric) else 1), 3)
+    gain = (round(ours["mean"], 3) - round(theirs["mean"], 3)) * (-1 if lower_is_better(metric) else 1)  # as printed
     if gain == 0:
         return f"{subject} ties with the best control."
     sentence = f"{subject} is {words.score(abs(gain))} {'better' if gain > 0 else 'worse'} than the best control"

@@ -13,11 +13,12 @@ from pipelines.report.charts import Chart, Series
 from pipelines.report.findings import Findings, without_fold
 from pipelines.report.tables import Line, ScoreTable
 from pipelines.runs import HISTORY
-from pipelines.summary import grouped, is_control
+from pipelines.summary import common_settings, grouped, is_control, settings_of
 
 CURVE_POINTS = 120
 CURVES_PER_LABEL = 5  # seeds and folds
 RECENT_SHARE = 0.05  # of the steps up to a checkpoint, over which its pretext accuracy is averaged
+ABLATION_VALUES = 60
 HISTORY_TIMES = 60
 ACCURACIES = {
     "accuracy": "the pretext task",
@@ -31,7 +32,10 @@ Row = dict[str, Any]
 def training_curves(findings: Findings) -> list[Chart]:
     """Each method has its own charts, since their losses cannot be compared."""
     latest = {(m["run"], m["method"], m["dataset"], *m["probes"]): m for m in findings.models if m["curves"]}
-    trainings = {model["checkpoint"]: model for model in latest.values()}.values()
+    trainings = [  # runs that differ only after pretraining share one
+        users[0] | {"variant": common_settings(model["variant"] for model in users)}
+        for users in grouped(latest.values(), "checkpoint").values()
+    ]
     charts = []
     for (method,), models in grouped(trainings, "method").items():
         labelled = grouped((model | {"label": _training_label(model)} for model in models), "label")
@@ -66,17 +70,16 @@ def _curve(label: str, points: list[Row], name: str) -> Series:
 
 def pretext_against_score(findings: Findings, tables: list[ScoreTable]) -> list[Chart]:
     """The MVP paper's figure 4: a point for each scored checkpoint, averaged over seeds."""
-    models = [model | {"dataset": without_fold(model["dataset"])} for model in findings.models]
     accuracies = {
         key: fmean(map(_recent_accuracy, alike))
-        for key, alike in grouped(models, "dataset", "method", "variant", "step").items()
+        for key, alike in grouped(findings.models, "dataset", "method", "variant", "step").items()
         if all(model["curves"] and "accuracy" in model["curves"][0] for model in alike)
     }
     charts = []
-    for table in (table for table in tables if not table.is_fold):
+    for table in tables:
         points: dict[str, list[tuple[float, float, float]]] = {}
         for line in sorted(table.lines, key=lambda line: line.step or 0):
-            key = (without_fold(table.dataset), line.method, line.variant, line.step)
+            key = (table.dataset, line.method, line.variant, line.step)
             if key in accuracies and table.lead in line.scores:
                 points.setdefault(line.name, []).append((accuracies[key], *_mean_and_spread(table, line)))
         if series := [_through(name, found) for name, found in points.items() if len(found) > 1]:
@@ -96,18 +99,20 @@ def ablations(tables: list[ScoreTable]) -> list[Chart]:
 def _ablations(table: ScoreTable) -> Iterator[Chart]:
     """A chart for each swept key, with a series for each model whose other settings are the same."""
     methods, controls = table.final
-    lines = [(line, words.settings_of(line.variant)) for line in methods + controls]
+    lines = [(line, settings_of(line.variant)) for line in methods + controls]
     for key in dict.fromkeys(key for line, settings in lines if not line.control for key in settings):
-        ticks = list(dict.fromkeys(settings[key] for _, settings in lines if key in settings))
+        values = list(dict.fromkeys(settings[key] for _, settings in lines if key in settings))
+        ticks = values[:ABLATION_VALUES]
+        x_label = key if ticks == values else f"{key}: the first {len(ticks)} of {len(values):,} values"
         points: dict[tuple[str, bool], list[tuple[float, float, float]]] = {}
         for line, settings in lines:
-            if key in settings:
+            if settings.get(key) in ticks:
                 name = " ".join([line.method, *(f"{k}={value}" for k, value in settings.items() if k != key)])
                 point = (ticks.index(settings[key]), *_mean_and_spread(table, line))
                 points.setdefault((name, line.control), []).append(point)
         series = [_through(name, sorted(found), control) for (name, control), found in points.items()]
         if len(ticks) > 1:
-            yield Chart(table.title, key, words.metric(table.lead), series + _levels(table, key), ticks)
+            yield Chart(table.title, x_label, words.metric(table.lead), series + _levels(table, key), ticks)
 
 
 def _mean_and_spread(table: ScoreTable, line: Line) -> tuple[float, float]:
@@ -121,7 +126,7 @@ def _through(label: str, points: list[tuple[float, float, float]], control: bool
 
 def _levels(table: ScoreTable, swept: str = "") -> list[Series]:
     """The controls that the swept key does not change."""
-    controls = [line for line in table.final[1] if swept not in words.settings_of(line.variant)]
+    controls = [line for line in table.final[1] if swept not in settings_of(line.variant)]
     return [Series(line.name, [], [line.scores[table.lead]["mean"]], control=True) for line in controls]
 
 

@@ -41,7 +41,11 @@ METHODS = {
     "true-past": "an upper bound, told the observed actions",
 }
 GLOSSARY = {  # by the part of a metric's name that calls for the entry
-    " map_": ("mAP", "Mean average precision: how well the examples in which a class comes up are ranked first."),
+    " map_": (
+        "mAP",
+        "Mean average precision: for each class, how well the examples in which it comes up are ranked first. "
+        "With few videos its interval leans upward, since a resample of them is easier than the whole.",
+    ),
     " ed_": ("Edit distance", "The share of a predicted sequence that must change; the best candidate counts."),
     " aued_": ("Area under edit distance", "The same over all lengths of the forecast."),
     "_joint": ("Joint choice", "Candidates chosen to complement each other, where the benchmark samples them."),
@@ -90,9 +94,3 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
-
-
-def settings_of(variant: str) -> dict[str, str]:
-    """`a=1 b=two words` as a table."""
-    parts = re.split(r"(?:^| )([\w.-]+)=", variant)
-    return dict(zip(parts[1::2], parts[2::2], strict=True))
