@@ -25,7 +25,7 @@ ENCODERS = {
     "r3d-18": Family("mvp.encoders.r3d:R3D", 128),
     "r2plus1d-18": Family("mvp.encoders.r2plus1d:R2Plus1D", 112),
     "s3d-g": Family("mvp.encoders.s3dg:S3DG", 128, least_frames=5, least_size=17),
-    "conv": Family("mvp.encoders.conv:Conv", 32, least_size=2, frames_step=2),
+    "conv": Family("mvp.encoders.conv:Conv", 32, least_size=4),
     "hf": Family("mvp.encoders.hf:Pretrained", None, frames_step=2),
 }
 

@@ -1,24 +1,25 @@
 """A narrow network for small generated video, quick enough to pretrain on a laptop's CPU."""
 
-from torch import Tensor, nn
+from collections.abc import Iterable
 
-from mvp.encoders.base import Encoder
+from torch import nn
+
+from mvp.encoders.staged import Staged
 
 
-class Conv(Encoder):
-    """Four strided convolutions. 8 x 32 x 32 becomes 1 x 2 x 2."""
+class Conv(Staged):
+    """Four convolutions that turn 8 x 32 x 32 into 1 x 2 x 2. Group normalisation keeps clips apart."""
 
     def __init__(self, frames: int, size: int, width: int) -> None:
-        super().__init__()
-        self.width, self.frames, self.size = width, frames, size
-        self.stages = nn.Sequential(
-            nn.Sequential(nn.Conv3d(3, 16, (2, 4, 4), 2, (0, 1, 1)), nn.ReLU(inplace=True)),
-            nn.Sequential(nn.Conv3d(16, 32, 3, 2, 1), nn.GroupNorm(4, 32), nn.ReLU(inplace=True)),
-            nn.Sequential(nn.Conv3d(32, 64, 3, 2, 1), nn.GroupNorm(4, 64), nn.ReLU(inplace=True)),
-            nn.Sequential(nn.Conv3d(64, width, (1, 3, 3), (1, 2, 2), (0, 1, 1)), nn.GroupNorm(1, width)),
-        )
+        super().__init__(frames, size)
+        self.width = width
+        self.layers = nn.ModuleList()
+        for inputs, outputs, kernel, stride in ((3, 32, 6, 4), (32, 64, 3, 2), (64, 96, 3, 1)):
+            merged = 1 if frames % 2 else 2  # time steps
+            frames //= merged
+            convolution = nn.Conv3d(inputs, outputs, (merged, kernel, kernel), (merged, stride, stride), (0, 1, 1))
+            self.layers.append(nn.Sequential(convolution, nn.GroupNorm(4, outputs), nn.ReLU(inplace=True)))
+        self.layers.append(nn.Sequential(nn.Conv3d(96, width, (1, 3, 3), (1, 2, 2), (0, 1, 1)), nn.GroupNorm(1, width)))
 
-    def encode(self, clips: Tensor) -> Tensor:
-        for stage in self.stages:
-            clips = self.run_stage(stage, clips)
-        return clips.permute(0, 2, 3, 4, 1)
+    def stages(self) -> Iterable[nn.Module]:
+        return self.layers

@@ -23,7 +23,7 @@ with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about 
 Grid = tuple[int, ...]  # time, height, width
 TIME_TABLE = "cls_positional_encoding.pos_embed_temporal"
 KERNEL = 3  # side of the pooling convolutions
-CPU_CLIPS = 2  # at a time: larger tensors leave the cache, and the allocator maps fresh pages for each of them
+CPU_PIXELS = 2 * 8 * 224 * 224  # at a time: larger tensors leave the cache, and each gets fresh pages from the system
 
 
 def stock_mvit(frames: int, size: int) -> Any:
@@ -58,8 +58,9 @@ class MViT(Encoder):
         speed_up_linear_layers(self)
 
     def encode(self, clips: Tensor) -> Tensor:
-        if clips.is_cpu and len(clips) > CPU_CLIPS:
-            return torch.cat([self.encode(few) for few in clips.split(CPU_CLIPS)])
+        count = max(1, CPU_PIXELS // (self.frames * self.size**2))
+        if clips.is_cpu and len(clips) > count:
+            return torch.cat([self.encode(few) for few in clips.split(count)])
         tokens = self.run_stage(self._embed, clips)
         grid = tuple(self.cls_positional_encoding.patch_embed_shape)
         for block in self.blocks:

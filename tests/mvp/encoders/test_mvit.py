@@ -4,7 +4,7 @@ from pytorchvideo.models.hub import mvit_base_16x4
 from torch.testing import assert_close
 
 from mvp.config import SettingsError
-from mvp.encoders import build_encoder
+from mvp.encoders import build_encoder, mvit
 from mvp.encoders.kernels import QuickLinear, depthwise
 from mvp.encoders.mvit import TIME_TABLE
 from mvp.encoders.settings import EncoderSettings
@@ -44,7 +44,8 @@ def assert_same_outputs_and_gradients(encoder, stock, clips):
 
 
 @pytest.mark.parametrize(("training", "count", "dtype"), [(False, 3, torch.float64), (True, 2, torch.float32)])
-def test_outputs_and_gradients_equal_the_stock_models(small, training, count, dtype):
+def test_outputs_and_gradients_equal_the_stock_models(small, monkeypatch, training, count, dtype):
+    monkeypatch.setattr(mvit, "CPU_PIXELS", 2 * 6 * 68 * 68)
     encoder, stock = (model.train(training) for model in small)
     assert_same_outputs_and_gradients(encoder, stock, torch.randn(count, 3, 6, 68, 68, dtype=dtype))
 
