@@ -12,6 +12,7 @@ from pipelines.context import Context
 from pipelines.demo.dataset import demo_job
 from pipelines.invocation import STAGES, Invocation
 from pipelines.jobs import Job, known
+from pipelines.label_times import check_label_times
 from pipelines.overlap import Sharded
 from pipelines.recipe import Recipe
 from pipelines.stages.catalog import Dataset, catalog_job
@@ -70,7 +71,10 @@ def declare(invocation: Invocation, context: Context, read: Callable[[Part], Dat
         job = shards_job(
             context.store, videos, recipe.shards, force=force, cluster=context.cluster, part=invocation.part
         )
-        return job.then(partial(Sharded, dataset))
+        sharded = job.then(partial(Sharded, dataset))
+        return (
+            sharded if invocation.until == "shards" else sharded.then(partial(check_label_times, fps=recipe.shards.fps))
+        )
 
     for fold, parts in experiments(recipe).items():
         catalogs = [Node("catalog", part.name, partial(catalog, part), generated) for part in parts]

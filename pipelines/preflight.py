@@ -43,10 +43,12 @@ def needed_models(invocation: Invocation, recipe: Recipe, *, summaries: bool) ->
     """Finds or downloads the pretrained models, and checks the settings that depend on them."""
     if not reaches(invocation, "pretrain"):
         return {}
-    from pipelines.stages.pretrain import method_options
+    from pipelines.training.dry_run import draw_a_batch, method_options  # loads torch
 
-    for method in {recipe.pretrain.method, *recipe.objectives} - {"none"}:
+    for method in recipe.objectives:
         method_options(recipe, method)
+    if recipe.pretrain.method != "none":
+        draw_a_batch(recipe)
     _check_frozen(recipe)
     models, encoder = {}, recipe.encoder
     fetch = invocation.command("fetch")

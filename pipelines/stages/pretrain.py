@@ -26,9 +26,9 @@ from pipelines.hub import model_content
 from pipelines.jobs import Job, artifact_job
 from pipelines.overlap import TRAINED_ON, Footage, Sharded, evaluated_elsewhere
 from pipelines.recipe import Recipe
-from pipelines.recipe_files import validated
 from pipelines.stages.maps import cache_maps, videos_that_fit
 from pipelines.store import Artifact, Spec
+from pipelines.training.dry_run import method_options
 from pipelines.training.launch import Training, forget_training, run_training, training_name
 
 VERSION = 1
@@ -60,10 +60,6 @@ class Pretraining(Training):
                 backbone = self.blueprint.build()
             backbone.aggregator.load_state_dict(objective.backbone.aggregator.state_dict())
         return _write_checkpoint(folder, backbone, self.blueprint, self.method, self.trained_on)
-
-
-def method_options(recipe: Recipe, method: str) -> Settings:
-    return validated(objective_class(method).Options, recipe.objectives.get(method, {}), f"objectives.{method}.")
 
 
 def published_shares(recipe: Recipe) -> list[Fraction]:

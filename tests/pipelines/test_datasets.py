@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from data_specs.errors import DataError
 from pipelines.api import run
 from tests import layouts
 from tests.layouts import ego4d_video, steady_actions
@@ -186,6 +187,17 @@ def test_class_folders_of_short_clips_are_scored_with_the_default_encoder(tmp_pa
         scores["recognition", "top1"]["overlap"] == scores["retrieval", "recall_at_1"]["overlap"] == "overlap unknown"
     )
     assert any("order_agnostic is left out" in note for note in result.notes)
+
+
+def test_own_labels_are_scored_unless_they_lie_after_the_end_of_the_video(tmp_path):
+    layouts.write_labelled_folder(tmp_path / "own", {f"day {n}": steady_actions(14) for n in range(4)}, stand_in)
+    words = (f"data.root={tmp_path / 'own'}", *TINY, *SHORT_WINDOWS)
+    tasks = {row["task"] for row in run("folder", *words, workspace=tmp_path / "workspace").metrics}
+    assert tasks == {"order_agnostic", "order_specific", "boundary_free"}
+    with (tmp_path / "own/labels.csv").open("a") as labels:
+        labels.write("day 1.mp4,00:12:00,00:13:00,verb_0,noun_0\n")
+    with pytest.raises(DataError, match="day 1 starts at 720 s"):
+        run("folder", *words, workspace=tmp_path / "workspace")
 
 
 @pytest.mark.acceptance

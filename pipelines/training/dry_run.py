@@ -1,0 +1,27 @@
+"""Tries a method's settings on an imagined dataset, so that they are refused before any video is decoded."""
+
+import numpy as np
+
+from mvp.backbone import Backbone
+from mvp.config import Settings
+from mvp.encoders.base import Encoder
+from mvp.objectives import objective_class
+from mvp.requests import Corpus
+from pipelines.recipe import Recipe
+from pipelines.recipe_files import validated
+
+ENDLESS_CLIPS = 10**6
+
+
+def method_options(recipe: Recipe, method: str) -> Settings:
+    return validated(objective_class(method).Options, recipe.objectives.get(method, {}), f"objectives.{method}.")
+
+
+def draw_a_batch(recipe: Recipe) -> None:
+    method, pretrain = objective_class(recipe.pretrain.method), recipe.pretrain
+    encoder = Encoder()
+    encoder.width, encoder.frames, encoder.size = 8, recipe.encoder.frames, 8
+    stretches = np.array([(video, 0, ENDLESS_CLIPS) for video in range(2)])
+    corpus = Corpus(np.full((2, 2), 64), stretches, np.pad(stretches, ((0, 0), (0, 2))), (1, 1))
+    objective = method(Backbone(encoder, method.aggregator), method_options(recipe, pretrain.method), corpus)
+    objective.sample(np.random.default_rng(0), pretrain.batch_size // pretrain.accumulate)
