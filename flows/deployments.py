@@ -1,6 +1,7 @@
 """The flows behind mvp/full, mvp/shards and mvp/reevaluate. Their parameters are flat, and checked in the flow."""
 
 import json
+import logging
 import os
 import shlex
 import signal
@@ -11,11 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from prefect import flow
-from prefect.states import Failed, State
+from prefect import flow, get_run_logger
+from prefect.logging.handlers import APILogHandler
+from prefect.states import State
 
 from flows.pipeline import final_state, orchestrate
 from flows.reply import is_expected
+from mvp.config import SettingsError
+from pipelines.api import Result
 from pipelines.invocation import Invocation
 
 SERVED = "MVP_SERVED"  # what `mvp serve` was given, as JSON: folder, workspace, recipes and overrides
@@ -44,17 +48,27 @@ def reevaluate(recipe: str, overrides: list[str] | str = "", force: list[str] | 
 
 def _run(recipe: str, overrides: Words, force: Words, **how: Any) -> State:
     threading.Thread(target=_stop_without, args=(os.getppid(),), daemon=True).start()
+    logging.getLogger("prefect.flow_runs").addFilter(_is_news)
     served = json.loads(os.environ[SERVED])
     try:
         words = (*(served["overrides"] if recipe in served["recipes"] else ()), *_split(overrides))
         stages = _split(force)
     except ValueError as error:
-        return Failed(message=f"{error} in the parameters. Give them as a JSON list.")
+        return final_state(Result("", error=SettingsError(f"{error} in a parameter. Give it as a JSON list.")))
     invocation = Invocation(recipe, words, Path(served["workspace"]), Path(served["folder"]), force=stages)
     result = orchestrate(replace(invocation, **how))
     if result.error and not is_expected(result.error):
         raise result.error
+    if result.error:
+        get_run_logger().error("%s", result.error)
+        APILogHandler().flush()  # before --watch sees the final state and stops listening
     return final_state(result)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The engine raises a failed run's error once more, and would log its traceback."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (error and (is_expected(error) or not isinstance(error, Exception)))
 
 
 def _split(words: Words) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Decides how a command's run is carried out: on which Prefect server, or as a plain process."""
 
+import gc
 import os
 from contextlib import ExitStack
 from importlib import import_module
@@ -30,10 +31,13 @@ def launch(invocation: Invocation, *, grid: bool = False, prefect: bool | None =
                 stack.enter_context(temporary_server(invocation.workspace))
             else:  # a server would cost more than a small sharding job
                 return carry_out(invocation, grid)
+        gc.disable()  # these imports overlap the server's start, and nothing that they build is garbage
         if reaches(invocation, "pretrain"):
-            import_module("pipelines.stages.pretrain")  # torch loads while the server starts
+            import_module("pipelines.stages.pretrain")
         from flows.pipeline import run_as_flow
 
+        gc.freeze()
+        gc.enable()
         return run_as_flow(invocation, grid)
 
 

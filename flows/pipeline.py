@@ -54,8 +54,9 @@ class StagesAsTasks:
 
     def __call__(self, node: Node, work: Callable[[], Outcome]) -> Outcome:
         named = step.with_options(name=node.stage, task_run_name=lambda: node.title)
-        self.states[node] = named(work, wait_for=[self.states[n] for n in node.stages_before], return_state=True)
-        return self.states[node].result()
+        state = named(work, wait_for=[self.states[need] for need in node.stages_before], return_state=True)
+        self.states[node] = state.model_copy(update={"data": None})  # Prefect would take equal strings for more links
+        return state.result()
 
 
 def orchestrate(invocation: Invocation, grid: bool = False) -> Result:

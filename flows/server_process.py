@@ -1,5 +1,6 @@
 """Prefect's server as a program. It serves on an inherited socket until its input closes or its parent dies."""
 
+import gc
 import os
 import select
 import signal
@@ -26,6 +27,7 @@ def main(descriptor: int, parent: int) -> None:
 
     threading.Thread(target=watch, daemon=True).start()
 
+    gc.disable()  # all that is built here stays, so collecting would only cost time
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -33,7 +35,9 @@ def main(descriptor: int, parent: int) -> None:
         def handle_exit(self, sig: int, frame: object) -> None:
             pass
 
-    server = Server(uvicorn.Config(create_app(final=True), log_level="error", timeout_graceful_shutdown=1))
+    server = Server(uvicorn.Config(create_app(), log_level="error", timeout_graceful_shutdown=1))
+    gc.freeze()
+    gc.enable()
     server.run([socket.socket(fileno=descriptor)])
     os._exit(0 if server.started else 1)  # spares the interpreter's slow teardown
 

@@ -29,7 +29,7 @@ class Table:
 
 
 def escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&!~#$@:]", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
+    return re.sub(r"^[-+]|[\\`*_\[\]<>|&!~#$@:]", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
 
 
 def score_tables(metrics: list[Row]) -> Iterator[Table]:

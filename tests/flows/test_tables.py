@@ -1,0 +1,51 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from flows.reply import answer
+from flows.tables import Table, score_tables
+from flows.terminal import result_reply
+from pipelines.api import Result
+
+
+def score(method, value, seed=0, metric="map_mean", **changes):
+    place = {"method": method, "seed": seed, "dataset": "kitchen", "task": "order_agnostic", "metric": metric}
+    facts = {"examples": 1480, "coverage": 1.0, "protocol": "horizon 8", "generated": False, "overlap": "none"}
+    return place | facts | {"value": value, "low": None, "high": None, "step": None, "comparison": "a"} | changes
+
+
+def test_controls_stand_beside_the_mean_and_spread_over_seeds():
+    scores = [score("blind", 0.3), score("mvp", 0.4), score("mvp", 0.5, 1), score("mvp", 0.6, 2)]
+    (table,) = score_tables([*scores, score("mvp", 0.9, metric="aued_verb")])
+    assert table.header == ["task", "metric", "mvp", "blind"]
+    assert table.rows == [["order_agnostic", "map_mean", "0.500 ± 0.100", "0.300"]]
+    assert table.notes[0] == "order_agnostic: 1,480 examples, coverage 100%; horizon 8" and "3 seeds" in table.notes[1]
+
+
+def test_what_qualifies_a_score_is_said():
+    qualified = {"generated": True, "coverage": 0.9999, "overlap": "unknown"}
+    scores = [score("mvp", 0.4, metric=m, protocol=f"horizon 8; {m}s", **qualified) for m in ("map_verb", "map_noun")]
+    (table,) = score_tables(scores)
+    assert table.title == "kitchen (generated video)"
+    assert table.notes[0].endswith("coverage 99.9%; horizon 8; map_verbs (map_verb); map_nouns (map_noun)")
+    assert "unknown" in table.notes[1]
+
+
+def test_many_models_get_a_line_each():
+    scores = [score("mvp", step / 10, step=step) for step in range(1, 7)]
+    (table,) = score_tables([score("blind", 0.3), *scores])
+    assert table.rows == [*([f"mvp step {n}", f"0.{n}00"] for n in range(1, 7)), ["blind", "0.300"]]
+
+
+@given(st.text("ab[]()<>|*_`\\&#;!~:/- ", min_size=1).map(lambda text: " ".join(text.split())).filter(bool))
+def test_text_stays_text_in_markdown(text):
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(Table(text, [text], [[text]], [text]).markdown())
+    shown = [[(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"]
+    assert shown == [[("text", text)]] * 4
+
+
+def test_text_stays_text_in_the_terminal(capfd):
+    name = "[red]x[/b]:smile:"
+    result = Result("run", metrics=[score(name, 0.5, dataset=name)], notes=[name])
+    assert answer(lambda: result_reply(result), as_json=False) == 0
+    assert capfd.readouterr().out.count(name) == 3
