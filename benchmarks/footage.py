@@ -22,7 +22,7 @@ FORMATS = {
     "320p30 H.264": (WALK, "-vf scale=568:320,setsar=1,fps=30 -c:v libx264"),
     # The same with a keyframe every second, which suits their seeks better and takes more disk.
     "320p30 H.264, short GOP": (WALK, "-vf scale=568:320,setsar=1,fps=30 -c:v libx264 -g 30 -tune fastdecode"),
-    "240p30 H.264": (WALK, f"-vf scale=320:240,setsar=1,fps=30 {X264}"),
+    "120p30 H.264": (WALK, f"-vf scale=160:120,setsar=1,fps=30 {X264}"),
     "48p30 H.264": (WALK, f"-vf scale=64:48,setsar=1,fps=30 {X264}"),
 }
 

@@ -1,28 +1,30 @@
 """Loading 12-clip samples from shards, beside decord and torchcodec on 320p video."""
 
-import importlib.util
 import statistics
-import tempfile
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice, product
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
-from benchmarks.footage import FOLDER, copies, footage
+from benchmarks.footage import copies, footage
 from benchmarks.harness import Row
-from benchmarks.shards import make_shards
+from benchmarks.shards import make_shards, scratch
 from mvp.augmentation import prepare
 from mvp.colour import ColourJitter
 from mvp.crops import scale_jitter_crop
-from mvp.requests import CLIP_FRAMES, View
+from mvp.requests import CLIP_FRAMES, Crop, View
 from pipelines.loading.batches import load_batches
+from pipelines.loading.index import ClipIndex, write_index
 from pipelines.loading.reader import ClipReader
 from pipelines.video.settings import usable_cores
 
@@ -32,6 +34,7 @@ SOURCE_STEP = 3  # from 30 frames a second to 10
 MEAN, STD = [0.45] * 3, [0.225] * 3
 SOURCES = ("320p30 H.264", "320p30 H.264, short GOP")
 BATCH_SAMPLES = 2
+EGO4D_VIDEOS, EGO4D_CLIPS = 9_650, 16_500_000
 
 
 def sample(number: int) -> list[View]:
@@ -56,10 +59,10 @@ class Peer(Dataset):
         if self.scales_in_decoder:
             zoom = SIZE / side
             pixels = self._decode(frames, [round(length * zoom) for length in STORED[::-1]])
-            pixels = v2.functional.crop(pixels, int(top * zoom), int(left * zoom), SIZE, SIZE)
+            pixels = v2.functional.crop(pixels, round(top * zoom), round(left * zoom), SIZE, SIZE)
         else:
             pixels = self._decode(frames, None)
-            box = [int(length * pixels.shape[2] / STORED[1]) for length in (top, left, side, side)]
+            box = [round(length * pixels.shape[2] / STORED[1]) for length in (top, left, side, side)]
             pixels = v2.functional.resized_crop(pixels, *box, [SIZE, SIZE])
         clips = (pixels.flip(3) if flip else pixels).unflatten(0, (CLIPS, CLIP_FRAMES))
         if not self.colour:
@@ -93,28 +96,29 @@ class Peer(Dataset):
 
 
 def rows(data: Path, quick: bool) -> Iterator[Row]:
-    cores, rounds = usable_cores(), 1 if quick else 3
     videos = [footage(data, kind, SECONDS) for kind in SOURCES]
     libraries = [library for library in ("decord", "torchcodec") if _imports(library)]
-    peers = [Peer(*choice) for choice in product(libraries, videos, (True, False))]
-    if not peers:
-        return
+    with scratch() as workspace:
+        reader = ClipReader(make_shards(workspace, copies(videos[0], 1)).index, ["0"])
+        for video in videos if libraries else []:
+            peers = [Peer(library, video, scales) for library, scales in product(libraries, (True, False))]
+            yield from _race(reader, peers, rounds=1 if quick else 3)
+        yield from _full_size(reader.index, EGO4D_VIDEOS // (10 if quick else 1))
+
+
+def _race(reader: ClipReader, peers: list[Peer], rounds: int) -> Iterator[Row]:
+    cores = usable_cores()
     peer = min(peers, key=lambda peer: _ms_a_clip(peer.samples(), cores, 2 * cores))
-    with tempfile.TemporaryDirectory(dir=FOLDER) as workspace:
-        reader = ClipReader(make_shards(Path(workspace), copies(videos[0], 1)).index, ["0"])
-        agreement = _agreement(reader, peer)
-        for colour, result, target in [
-            (False, "cropped uint8", "5x"),
-            (True, "the jittered, normalised tensor", "10x"),
-        ]:
-            rival = Peer(peer.library, peer.video, peer.scales_in_decoder, colour)
-            turns = [
-                (_ms_a_clip(_ours(reader, colour), 4, 15 * cores), _ms_a_clip(rival.samples(), cores, 4 * cores))
-                for _ in range(rounds)
-            ]
-            ours, theirs = map(statistics.median, zip(*turns, strict=True))
-            note = f"the fastest of {len(peers)} set-ups; {cores} workers each; the same pictures at {agreement:.0f} dB"
-            yield Row(f"Loading 12-clip samples to {result}", str(peer), ours, theirs, "ms a clip", target, note)
+    agreement = _agreement(reader, peer)
+    note = f"the fastest of {len(peers)} set-ups; {cores} workers each; pictures agree at {agreement:.0f} dB"
+    for colour, result, target in [(False, "cropped uint8", "5x"), (True, "the jittered, normalised tensor", "10x")]:
+        rival = replace(peer, colour=colour)
+        turns = [
+            (_ms_a_clip(_ours(reader, colour), 4, 8 * cores), _ms_a_clip(rival.samples(), cores, 3 * cores))
+            for _ in range(rounds)
+        ]
+        ours, theirs = map(statistics.median, zip(*turns, strict=True))
+        yield Row(f"Loading 12-clip samples to {result}", str(peer), ours, theirs, "ms a clip", target, note)
 
 
 def _ours(reader: ClipReader, colour: bool) -> Iterator[torch.Tensor]:
@@ -150,16 +154,36 @@ def _agreement(reader: ClipReader, peer: Peer) -> float:
     with closing(peer.samples()) as samples:
         theirs = next(samples).flatten(0, 1).permute(0, 2, 3, 1).numpy().astype(np.float32)
     ours = np.concatenate([reader.read(view, SIZE) for view in sample(0)])
+    # In blocks of 8 x 8, since the crops of differently scaled pictures lie a fraction of a pixel apart.
+    ours, theirs = (pixels.reshape(-1, SIZE // 8, 8, SIZE // 8, 8, 3).mean((2, 4)) for pixels in (ours, theirs))
     same, apart = (10 * np.log10(255**2 / np.mean((a - b) ** 2)) for a, b in [(ours, theirs), (ours[1:], theirs[:-1])])
     assert same > apart + 3, (same, apart)
     return float(same)
 
 
 def _imports(library: str) -> bool:
-    if library == "decord" or not importlib.util.find_spec(library):
-        return importlib.util.find_spec(library) is not None
-    try:
-        importlib.import_module(library)
-    except (ImportError, OSError, RuntimeError):  # it needs FFmpeg libraries and a torch that it was built for
-        return False
-    return True
+    """Tried in another process: with both peers loaded, a process hangs."""
+    return subprocess.run([sys.executable, "-c", f"import {library}"], capture_output=True).returncode == 0
+
+
+def _full_size(index: Path, videos: int) -> Iterator[Row]:
+    """An index of Ego4D's size, in which every video begins with the clips of the one real video."""
+    shards, real = ClipIndex(index).places("0")
+    places = np.resize(real, (EGO4D_CLIPS // EGO4D_VIDEOS, 3))
+    figures = []
+    for size in (videos, videos // 10):
+        path, names = index.parents[3] / f"{size}.parquet", [f"{number:036d}" for number in range(size)]
+        write_index(path, ((name, [str(shards[0])], places) for name in names))
+        # One small picture of every video, so that the worker's cache of the index fills up.
+        views = [View(video, np.array([0]), Crop(0, 0, 16, 16)) for video in range(size)]
+        first = [replace(view, video=number % size) for number in range(32) for view in sample(number)]
+        started = time.perf_counter()
+        with closing(load_batches(ClipReader(path, names), [first], SIZE, usable_cores())) as loaded:
+            next(loaded)
+            seconds = time.perf_counter() - started
+        with closing(load_batches(ClipReader(path, names), [views[:5000]], 16, 1)) as loaded:
+            next(loaded)
+            figures.append((seconds, max(child.memory_info().rss for child in psutil.Process().children()) / 1e6))
+    work, peer = f"{videos:,} videos, {videos * len(places):,} clips", "ours on a tenth"
+    yield Row(f"First batch of 384 clips: {work}", peer, figures[0][0], figures[1][0], target="under 10 s")
+    yield Row(f"Loader worker's memory: {work}", peer, figures[0][1], figures[1][1], "MB", "under 500 MB")

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -21,16 +22,17 @@ import pyarrow as pa
 from PIL import Image
 
 from benchmarks.footage import FOLDER, copies, ffmpeg, footage
-from benchmarks.harness import Row
+from benchmarks.harness import Row, medians
 from data_specs.schemas import VIDEOS
 from mvp.requests import CLIP_FRAMES
+from pipelines.jobs import Job
 from pipelines.stages.shards import Shards, shards_job
 from pipelines.store import Store
 from pipelines.video.pictures import planes_of
 from pipelines.video.settings import ShardSettings, usable_cores
 
 PEER = "one-pass FFmpeg"
-LONG_SEC = {"540p30 H.264": 90, "1440p30 VP9": 30, "1080p60 H.264": 20}
+LONG_SEC = {"540p30 H.264": 60, "1440p30 VP9": 30, "1080p60 H.264": 30}
 # Its scaler, preset and quantiser are ours, so that it does the same work. Its defaults would be slower.
 ONE_PASS = (
     "-an -vf fps=10:round=up,scale=-2:'min(280,ih)':flags=bilinear -c:v libx264 -preset superfast -tune fastdecode "
@@ -53,22 +55,26 @@ def rows(data: Path, quick: bool) -> Iterator[Row]:
     cores, rounds = usable_cores(), 1 if quick else 3
     for kind, long_sec in LONG_SEC.items():
         target = "1.4x" if kind == "1080p60 H.264" else "1x"
-        for seconds, count in [(4, 2 * cores)] if quick else [(4, 2 * cores), (long_sec, cores)]:
-            videos = copies(footage(data, kind, seconds), count)
-            yield _race(f"Shards from {kind}, {count} videos of {seconds} s", videos, rounds, target)
-    seconds = 20 if quick else 180
+        for seconds, turns in [(4, 1)] if quick else [(10, rounds), (long_sec, 1)]:
+            videos = copies(footage(data, kind, seconds), cores)
+            yield _race(f"Shards from {kind}, {cores} videos of {seconds} s", videos, turns, target)
+    seconds = 20 if quick else 120
     one = [footage(data, "540p30 H.264", seconds)]
     yield _race(f"Shards from one 540p30 video of {seconds} s", one, rounds, "1x; cores 90% busy")
-    yield _many_short(copies(footage(data, "240p30 H.264", 1), 100 if quick else 5000))
+    yield from _many_short(copies(footage(data, "120p30 H.264", 1), 100 if quick else 5000))
     yield _memory(data, 10 if quick else 120)
     for kind in ("540p30 H.264", "1080p60 H.264"):
-        yield _size(kind, footage(data, kind, 4))
+        yield _size(kind, footage(data, kind, 4 if quick else 10))
+
+
+def plan_shards(workspace: Path, videos: list[Path]) -> Job[Shards]:
+    table = pa.Table.from_pylist([{"video_id": path.stem, "path": str(path)} for path in videos], VIDEOS)
+    return shards_job(Store(workspace), table, ShardSettings())
 
 
 def make_shards(workspace: Path, videos: list[Path]) -> Shards:
-    table = pa.Table.from_pylist([{"video_id": path.stem, "path": str(path)} for path in videos], VIDEOS)
-    shards, _ = shards_job(Store(workspace), table, ShardSettings()).run()
-    assert shards.decoded == len(videos), shards.skipped
+    shards, _ = plan_shards(workspace, videos).run()
+    assert len(shards.videos) == len(videos), shards.skipped
     return shards
 
 
@@ -129,17 +135,33 @@ def _race(work: str, videos: list[Path], rounds: int, target: str) -> Row:
     turns = [(_measure(_ours, videos), _measure(_theirs, videos)) for _ in range(rounds)]
     ours, theirs = (sorted(side, key=lambda usage: usage.seconds)[rounds // 2] for side in zip(*turns, strict=True))
     assert ours.clips == theirs.clips, (ours, theirs)
-    note = f"{ours.clips} clips each; CPU time {theirs.cpu_sec / ours.cpu_sec:.2f}x; ours: {ours}; peer: {theirs}"
+    runs = "one run" if rounds == 1 else f"median of {rounds}"
+    note = (
+        f"{runs}; {ours.clips} clips each; CPU time {theirs.cpu_sec / ours.cpu_sec:.2f}x; ours: {ours}; peer: {theirs}"
+    )
     return Row(work, PEER, ours.seconds, theirs.seconds, target=target, note=note)
 
 
-def _many_short(videos: list[Path]) -> Row:
-    sample = videos[:200]
-    ours, theirs = _measure(_ours, videos), _measure(_theirs, sample)
+def _many_short(videos: list[Path]) -> Iterator[Row]:
+    sample, cached_sec = videos[:200], []
+
+    def ours_then_cached(videos: list[Path], folder: Path) -> Callable[[], int]:
+        count = _ours(videos, folder)
+
+        def rerun_and_count() -> int:
+            for share in (videos, videos[::10]):
+                assert make_shards(folder, share).decoded == 0
+                cached_sec.extend(medians(partial(make_shards, folder, share), rounds=1))
+            return count()
+
+        return rerun_and_count
+
+    ours, theirs = _measure(ours_then_cached, videos), _measure(_theirs, sample)
     assert (ours.clips, theirs.clips) == (len(videos), len(sample)), (ours, theirs)
     each = 1000 * ours.seconds / len(videos), 1000 * theirs.seconds / len(sample)
     note = f"one run, the peer on {len(sample)} of them; ours: {ours}"
-    return Row(f"Shards from {len(videos):,} 240p videos of 1 s", PEER, *each, "ms a video", "cores 90% busy", note)
+    yield Row(f"Shards from {len(videos):,} 120p videos of 1 s", PEER, *each, "ms a video", "cores 90% busy", note)
+    yield Row(f"Finding {len(videos):,} videos cached", "ours on a tenth", *cached_sec, target="linear")
 
 
 def _memory(data: Path, minutes: int) -> Row:

@@ -21,6 +21,7 @@ from pipelines.video.faults import Interrupted
 from pipelines.video.workers import Worker
 
 BUFFERS = 3  # one with the caller, two being filled
+PART_BYTES = 16 * 2**20  # the most that a worker fills at a time
 
 Shape = tuple[int, ...]
 
@@ -101,12 +102,12 @@ class _Crew:
             self.idle.put(worker)
 
     def load(self, views: list[View], descriptor: int, shape: Shape) -> list[Future[None]]:
-        step = max(math.ceil(len(views) / self.count), 1)
+        step = max(min(math.ceil(len(views) / self.count), PART_BYTES // max(math.prod(shape[1:]), 1)), 1)
         parts = ((start, views[start : start + step]) for start in range(0, len(views), step))
         return [self.attendants.submit(self._attend, part, descriptor, start, shape[1:]) for start, part in parts]
 
     def _attend(self, views: list[View], descriptor: int, start: int, shape: Shape) -> None:
-        # Plain lists pickle ten times faster than views, and colours are not needed.
+        # Plain lists pickle faster than arrays, and colours are not needed.
         requests = [(view.video, view.frames.tolist(), tuple(view.crop)) for view in views]
         worker = self.idle.get()
         try:
@@ -127,8 +128,12 @@ def _take_reader(reader: ClipReader) -> None:
 
 
 def _fill(requests: list[tuple[int, list[int], tuple]], descriptor: int, start: int, shape: Shape) -> None:
-    """Writing to the file, where mapping it would do, keeps the batches out of the worker's own memory."""
-    pixels = np.empty(shape, np.uint8)
-    for place, (video, frames, crop) in enumerate(requests, start):
-        _reader.read_into(View(video, np.array(frames), Crop(*crop)), pixels)
-        os.pwrite(descriptor, pixels.data, place * pixels.nbytes)
+    """Only its own part of the batch is mapped, and only for now, which keeps a worker's memory small."""
+    view_bytes = math.prod(shape)
+    lead = start * view_bytes % mmap.ALLOCATIONGRANULARITY
+    flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+    memory = mmap.mmap(descriptor, lead + len(requests) * view_bytes, flags, offset=start * view_bytes - lead)
+    for (video, frames, crop), out in zip(
+        requests, np.frombuffer(memory, np.uint8, offset=lead).reshape(-1, *shape), strict=True
+    ):
+        _reader.read_into(View(video, np.array(frames), Crop(*crop)), out)

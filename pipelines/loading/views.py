@@ -55,7 +55,7 @@ class ViewRenderer:
             y[:], u[:], v[:] = ys[place][luma], us[place][chroma], vs[place][chroma]
             scaled = self.scaler.reformat(cropped, size, size, threads=1)
             rgb = self.converter.reformat(scaled, format="rgb24", threads=1).planes[0]
-            target[:] = np.ndarray(target.shape, np.uint8, rgb, 0, (rgb.line_size, 3, 1))  # type: ignore[call-overload]
+            target[:] = np.ndarray(target.shape, np.uint8, rgb, 0, (rgb.line_size, 3, 1))  # type: ignore[arg-type]
         return out
 
     def _decode(self, video: int, index: int) -> Clip:

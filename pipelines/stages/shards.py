@@ -121,7 +121,7 @@ def _estimate_bytes(order: Order, seconds: float | None) -> int:
     if seconds is None:
         return order.source.size // 100
     frames = seconds * settings.fps // CLIP_FRAMES * CLIP_FRAMES
-    size = frames * settings.short_side**2 * BYTES_PER_PIXEL * 2 ** ((22 - settings.quantiser) / 6)
+    size = frames * settings.short_side**2 * BYTES_PER_PIXEL * 2 ** ((23 - settings.quantiser) / 6)
     return int(min(size, order.source.size))
 
 
@@ -166,17 +166,22 @@ class _Result:
         self.decoded = sum(outcome.decoded for outcome in outcomes)
         for outcome in sorted(outcomes, key=lambda outcome: outcome.video_id):
             video_id, artifact = outcome.video_id, outcome.artifact
-            facts = artifact.facts if artifact else {"skipped": outcome.fault, "damaged": outcome.fault != MISSING}
-            if artifact and "skipped" not in facts:
+            if artifact is None:
+                self._skip(video_id, outcome.fault, damaged=outcome.fault != MISSING)
+            elif "skipped" in (facts := artifact.facts):
+                self._skip(video_id, facts["skipped"], facts["damaged"])
+            else:
                 source = artifact.manifest["inputs"]["source"]
                 size = facts["clips"], facts["width"], facts["height"]
                 self.videos[video_id] = StoredVideo(*size, artifact.content, source, artifact.path)
                 self.tars[video_id] = [name for name in artifact.manifest["files"] if name != PLACES]
-            else:
-                self.skipped[video_id] = facts["skipped"]
-                self.damaged += [video_id] * facts["damaged"]
         shards = digest([[video.path.name, video.content] for video in self.videos.values()])
         self.index_spec = Spec("index", 1, {}, {"shards": shards, "videos": len(self.videos)})
+
+    def _skip(self, video_id: str, reason: str, damaged: bool) -> None:
+        self.skipped[video_id] = reason
+        if damaged:
+            self.damaged.append(video_id)
 
     def check(self, damaged_share: float, may_be_empty: bool) -> None:
         reasons = {video_id: f"{video_id} ({reason})" for video_id, reason in self.skipped.items()}

@@ -47,11 +47,21 @@ def pyav_pictures(request: Request) -> Pictures:
             yield from _by_order(packets, timeline.lag)
 
 
+def _may_skip(codec: av.VideoCodecContext) -> bool:
+    """Whether each packet is one picture, and one that is marked as no reference is really never referred to."""
+    if codec.field_order not in PROGRESSIVE:
+        return False
+    if codec.name == "hevc":
+        # The mark holds only within a temporal layer. The configuration record says how many there are.
+        record = codec.extradata or b""
+        return len(record) > 21 and record[0] == 1 and record[21] >> 3 & 7 == 1
+    return codec.name == "h264"
+
+
 def _by_timestamp(packets: Iterator[av.Packet], codec: av.VideoCodecContext, request: Request) -> Pictures:
     times, keyframes = request.timeline.times, request.timeline.keyframes
     wanted = times[request.wanted]
-    # Elsewhere a packet need not be a picture (VP8's hidden frames, interlaced fields), so all are decoded.
-    skipping = codec.name in ("h264", "hevc") and codec.field_order in PROGRESSIVE
+    skipping = _may_skip(codec)
     starts = keyframes[(times[0] < keyframes) & (keyframes <= wanted[0])] if request.may_jump else []
     start = starts[-1] if len(starts) else None
     missing = 0  # the place in `wanted` of the first picture still to come
@@ -157,6 +167,8 @@ def decord_pictures(request: Request) -> Pictures:
                     yield number, av.VideoFrame.from_ndarray(np.ascontiguousarray(stored), format="rgb24")
         except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration) as error:
             raise misread("decord", "it fails to decode it") from error
+        finally:
+            reader = None  # stops its thread, whose messages would be held against the next video
 
 
 @contextmanager

@@ -15,7 +15,7 @@ MATRICES = {1: Colorspace.ITU709, BT601: Colorspace.ITU601, 9: Colorspace.BT2020
 
 def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
     """Views of the Y, U and V planes of an 8-bit frame."""
-    return [np.ndarray((p.height, p.width), np.uint8, p, 0, (p.line_size, 1)) for p in frame.planes]  # type: ignore[call-overload]
+    return [np.ndarray((p.height, p.width), np.uint8, p, 0, (p.line_size, 1)) for p in frame.planes]  # type: ignore[arg-type]
 
 
 class Shaper:
@@ -26,7 +26,7 @@ class Shaper:
     ) -> None:
         self.transposed, self.row_step, self.column_step = _orientation(first)
         # Pixels are made square by shrinking one side, never by enlarging the other.
-        width, height = float(first.width * min(pixel_aspect, 1)), float(first.height / max(pixel_aspect, 1))
+        width, height = first.width * min(float(pixel_aspect), 1), first.height / max(float(pixel_aspect), 1)
         if self.transposed:
             width, height = height, width
         left, top, share_wide, share_high = crop or (0, 0, 1, 1)

@@ -15,7 +15,7 @@ from mvp.config import Settings, SettingsError
 class ShardSettings(Settings):
     fps: float = Field(10, ge=0.01, le=240)
     short_side: int = Field(280, ge=16, le=2160, multiple_of=2)
-    quantiser: int = Field(22, ge=1, le=51)  # H.264's QP: 6 less gives better pictures at twice the bytes
+    quantiser: int = Field(23, ge=1, le=51)  # H.264's QP: 6 less gives better pictures at twice the bytes
     workers: int | None = Field(None, ge=1, le=1024)  # None: all usable cores
     decoder: Literal["pyav", "decord", "ffmpeg"] = "pyav"
     hardware: str | None = Field(None, pattern=r"^[a-z0-9]+$")  # an FFmpeg device type, such as cuda

@@ -3,7 +3,7 @@
 import heapq
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -48,7 +48,9 @@ class Outcome:
     fault: str = ""  # why there is no artifact
 
 
-def shard_all(orders: Sequence[Order], cores: int, on_progress: Callable[[float], None]) -> Iterator[Outcome]:
+def shard_all(
+    orders: Sequence[Order], cores: int, on_progress: Callable[[float], None]
+) -> Generator[Outcome, None, None]:
     """Yield outcomes as they come, and report the source bytes that have been worked through."""
     workers: dict[int, Worker] = {}
     lock, stopping = threading.Lock(), threading.Event()

@@ -31,7 +31,7 @@ class Timeline:
     times: np.ndarray  # timestamps of the pictures that a player shows, rising
     end: int  # timestamp at which the last picture ends
     keyframes: np.ndarray  # timestamps
-    lag: int | None  # where timestamps are unreliable (AVI): packets that go in before the first picture comes out
+    lag: int | None  # where only the order of pictures is reliable: packets decoded before the first comes out
     first: av.VideoFrame
     pixel_aspect: Fraction
 
@@ -86,57 +86,70 @@ def _main_stream(container: InputContainer) -> av.VideoStream:
     return stream
 
 
+class _Packets:
+    """What one pass over a stream's packets tells."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self.pts, self.dts, self.keyframes = array("q"), array("q"), array("q")
+        self.count = self.untimed = self.lag = self.last_duration = 0
+        self.first: av.VideoFrame | None = None
+        latest = -math.inf
+        stream.thread_count = 1
+        for packet in container.demux(stream):
+            heartbeat()
+            if packet.is_corrupt:
+                raise Unusable("damaged: a packet is corrupt or cut short")
+            if self.first is None:
+                self.first, self.lag = next(iter(packet.decode()), None), self.count
+            if not packet.size:
+                continue
+            self.count += 1
+            if packet.dts is not None:
+                self.dts.append(packet.dts)
+            if (pts := packet.pts) is None:
+                self.untimed += 1
+                continue
+            if packet.is_keyframe:
+                self.keyframes.append(pts)
+            if not packet.is_discard:
+                self.pts.append(pts)
+                if pts >= latest:
+                    latest, self.last_duration = pts, packet.duration or 0
+
+    def all_rise(self, stamps: array) -> bool:
+        return len(stamps) == self.count and bool(np.all(np.diff(stamps) > 0))
+
+
 def _scan(path: Path, container: InputContainer, stream: av.VideoStream) -> Timeline:
     tick = Fraction(stream.time_base or 1)
     _check_length((stream.duration or 0) * tick)
-    stream.thread_count = 1
-    shown, stored, keyframes = array("q"), array("q"), array("q")
-    timed = container.format.name != "avi"
-    first, lag, packets, latest, last_duration = None, 0, 0, -math.inf, 0
-    for packet in container.demux(stream):
-        heartbeat()
-        if packet.is_corrupt:
-            raise Unusable("damaged: a packet is corrupt or cut short")
-        if first is None:
-            first, lag = next(iter(packet.decode()), None), packets
-        if not packet.size:
-            continue
-        packets += 1
-        pts, dts = packet.pts, packet.dts
-        if dts is not None:
-            stored.append(dts)
-        if pts is None:
-            timed = False
-            continue
-        if packet.is_keyframe:
-            keyframes.append(pts)
-        if not packet.is_discard:
-            shown.append(pts)
-            if pts >= latest:
-                latest, last_duration = pts, packet.duration or 0
+    packets = _Packets(container, stream)
+    first, depth = packets.first, stream.codec_context.reorder_depth
     if first is None:
         raise Unusable("damaged: no picture can be decoded")
-
-    if timed and first.pts is not None:
-        times = np.unique(shown)
-        times = times[times >= first.pts]  # pictures before the first keyframe are never shown
-    elif len(stored) == packets and np.all(np.diff(stored) > 0):
-        timed = False
-        # DivX begins with filler packets that hold no picture.
-        times = np.array(stored)[: packets - max(lag - stream.codec_context.reorder_depth, 0)]
+    timed = container.format.name != "avi" and not packets.untimed and first.pts is not None
+    stamps = packets.pts if timed else packets.dts
+    # A stream that reorders its pictures but never its timestamps was copied from an AVI file or a raw stream.
+    by_order = not timed or (depth > 0 and packets.all_rise(stamps))
+    if by_order:
+        fillers = max(packets.lag - depth, 0)  # DivX begins with packets that hold no picture
+        times = np.array(stamps if packets.all_rise(stamps) else [])[: packets.count - fillers]
     else:
-        times = np.array([])
+        times = np.unique(stamps)
+        times = times[times >= first.pts]  # pictures before the first keyframe are never shown
     if not len(times):
         raise Unusable("its pictures have no usable timestamps")
+    last_duration = packets.last_duration
     if len(times) > 1 and (last_duration <= 0 or not timed):
         # An AVI packet always lasts one tick, also where every picture is followed by empty slots.
         last_duration = int(np.diff(times).min())
     end = int(times[-1]) + last_duration
-    _check_length((end - int(times[0])) * tick)
-    if not _is_complete(path, container, stream, packets, end if timed else stored[-1] + last_duration):
-        raise Unusable(f"damaged: cut short after {float((end - int(times[0])) * tick):.1f} s")
-    aspect = Fraction(stream.sample_aspect_ratio or 1)
-    return Timeline(path, stream.index, tick, times, end, np.unique(keyframes), None if timed else lag, first, aspect)
+    seconds = (end - int(times[0])) * tick
+    _check_length(seconds)
+    if not _is_complete(path, container, stream, packets.count, max(stamps) + last_duration):
+        raise Unusable(f"damaged: cut short after {float(seconds):.1f} s")
+    lag, aspect = packets.lag if by_order else None, Fraction(stream.sample_aspect_ratio or 1)
+    return Timeline(path, stream.index, tick, times, end, np.unique(packets.keyframes), lag, first, aspect)
 
 
 def _is_complete(path: Path, container: InputContainer, stream: av.VideoStream, packets: int, end: int) -> bool:

@@ -109,8 +109,13 @@ def format_cases(folder):
         yield "hidden frames", Case(folder / "hidden.webm", numbers, (96, 64))
         ffmpeg("-i", folder / "mpeg4.mp4", "-c", "copy", folder / "padded.avi")
         yield "empty slots", Case(folder / "padded.avi", numbers, (96, 64))
+        ffmpeg("-i", folder / "libx264.avi", "-c", "copy", folder / "from-avi.mp4")
+        yield "copied from AVI", Case(folder / "from-avi.mp4", numbers, (96, 64))
         ffmpeg("-i", source, "-flags", "+ildct", "-x264-params", "interlaced=1", folder / "interlaced.mp4")
         yield "interlaced", Case(folder / "interlaced.mp4", numbers, (96, 64))
+    layers = {"x265-params": "log-level=none:pools=none:bframes=3:b-adapt=0:temporal-layers=3"}
+    yield "temporal layers", Case(write_video(folder / "layers.mp4", 42, 25, codec="libx265", options=layers), numbers)
+    yield "mpeg2", Case(write_video(folder / "a.mpg", 42, 25, codec="mpeg2video", options={"bf": "2"}), numbers)
     for pix_fmt in ["yuv420p10le", "yuv444p", "yuv422p", "gray"]:
         yield pix_fmt, Case(write_video(folder / f"{pix_fmt}.mp4", 42, 25, pix_fmt=pix_fmt), numbers)
     for number, name in enumerate(["a.b c é.mp4", "-i.mp4", "concat:x|%03d[1].mp4"]):

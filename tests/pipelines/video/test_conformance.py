@@ -1,13 +1,21 @@
 """One suite for all decoders: each gives exactly the frames of the rule, or says by name that it cannot."""
 
+import re
+import sys
+from contextlib import closing
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from mvp.config import SettingsError
-from pipelines.store import Artifact
+from pipelines.sources import Source
+from pipelines.store import Artifact, Store
 from pipelines.video.settings import ShardSettings, check_decoder
-from tests.pipelines.video.cases import COLOURS
-from tests.videos import make_shards, stored_numbers, stored_pictures
+from pipelines.video.sharding import Order, shard_video
+from pipelines.video.workers import Worker
+from tests.pipelines.video.cases import COLOURS, ffmpeg, needs_ffmpeg, panning
+from tests.videos import make_shards, stored_numbers, stored_pictures, write_video
 
 REFUSED = {
     "pyav": set(),
@@ -64,6 +72,23 @@ def test_damage_is_found(suite, shards, decoder):
     assert set(suite[2]) <= set(reasons)
     assert all(reasons[name].startswith(("damaged", "decord cannot")) for name in suite[2]), reasons
     assert "decoding errors" in reasons["garbled"] or decoder == "ffmpeg"
+
+
+@pytest.mark.acceptance
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@needs_ffmpeg
+def test_memory_does_not_grow_with_length(decoder, tmp_path):
+    short, long = write_video(tmp_path / "short.mp4", 120, size=(320, 240), picture=panning), tmp_path / "long.mp4"
+    ffmpeg("-stream_loop", 39, "-i", short, "-c", "copy", long)  # 550 MB once decoded
+    store, peaks_kb = Store(tmp_path), []
+    with closing(Worker()) as worker:
+        for path in (short, long):
+            order = Order(store, ShardSettings(decoder=decoder), "a", Source.glance(store, path), None)
+            assert worker.call(shard_video, order).decoded
+            peaks_kb.append(
+                int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.process.pid}/status").read_text())[1])
+            )
+    assert peaks_kb[1] < peaks_kb[0] + 20_000
 
 
 def test_time_zero_is_recorded(shards):
