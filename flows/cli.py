@@ -85,7 +85,7 @@ def fetch(recipe: Recipe, /, *overrides: Override, options: Options = ANYWHERE) 
     """Download the models that a recipe needs, for machines with no network."""
     from pipelines.api import fetch
 
-    models = {name: str(path) for name, path in fetch(Invocation(recipe, overrides, options.workspace)).items()}
+    models = {name: str(path) for name, path in fetch(Invocation(recipe, overrides, options.location)).items()}
     lines = [f"{name}: {path}" for name, path in models.items()]
     return Reply({"models": models}, lines or ["This recipe needs no model."])
 
@@ -102,7 +102,7 @@ def score(
     from flows.scoring import score_predictions
     from flows.terminal import score_reply
 
-    return score_reply(score_predictions(Invocation(recipe, overrides, options.workspace), predictions))
+    return score_reply(score_predictions(Invocation(recipe, overrides, options.location), predictions))
 
 
 @app.command(sort_key=8)

@@ -1,7 +1,7 @@
 """The options that commands share."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -18,13 +18,13 @@ Run = Annotated[str, Parameter(help="A run's id, or its recipe's name if that ha
 @dataclass(frozen=True, kw_only=True)
 class Options:
     workspace: Annotated[
-        Path, Parameter(help="Where results are kept: by default $MVP_WORKSPACE, or ./workspace.", show_default=False)
-    ] = field(default_factory=default_workspace)
+        Path | None, Parameter(help="Where results are kept: by default $MVP_WORKSPACE, or ./workspace.")
+    ] = None
     json: Annotated[bool, Parameter(help="Print one JSON object.", negative=(), show_default=False)] = False
 
     @property
     def location(self) -> Path:
-        return self.workspace.expanduser().resolve()
+        return (self.workspace or default_workspace()).expanduser().resolve()
 
 
 @Parameter(name="*", negative_iterable=())
@@ -33,7 +33,7 @@ class PlanOptions(Options):
     force: Annotated[tuple[str, ...], Parameter(help="Rebuild a stage although it is cached.", show_default=False)] = ()
 
     def invocation(self, recipe: str, overrides: tuple[str, ...]) -> Invocation:
-        return Invocation(recipe, overrides, self.workspace, force=self.force)
+        return Invocation(recipe, overrides, self.location, force=self.force)
 
 
 @Parameter(name="*", negative_iterable=())

@@ -8,6 +8,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from prefect import flow, task
@@ -46,6 +47,13 @@ def step(work: Callable[[], Any]) -> State:
     return Completed(name="Cached" if getattr(output, "status", None) == "cached" else "Completed", data=output)
 
 
+class _StaysHere(partial[Outcome]):
+    """prefect-ray sends a task's parameters along with its subtasks, and this one holds the whole run."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object, ()
+
+
 class StagesAsTasks:
     """Tasks are called and not submitted, so that they run in the main thread, where the trainer catches SIGTERM."""
 
@@ -53,8 +61,9 @@ class StagesAsTasks:
         self.states: dict[Node, State] = {}
 
     def __call__(self, node: Node, work: Callable[[], Outcome]) -> Outcome:
-        named = step.with_options(name=node.stage, task_run_name=lambda: node.title)
-        state = named(work, wait_for=[self.states[need] for need in node.stages_before], return_state=True)
+        title, before = node.title, [self.states[need] for need in node.stages_before]
+        named = step.with_options(name=node.stage, task_run_name=lambda: title)  # a string would be a template
+        state = named(_StaysHere(work), wait_for=before, return_state=True)
         self.states[node] = state.model_copy(update={"data": None})  # Prefect would take equal strings for more links
         return state.result()
 

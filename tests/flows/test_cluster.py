@@ -59,12 +59,18 @@ def busy_workers(user):
     return busy
 
 
+def kill_a_worker(user, command):
+    busy = eventually(lambda: busy_workers(user) or command.poll() is not None, pause=0.1)
+    assert command.poll() is None, command.log()
+    busy[0].kill()
+
+
 @pytest.mark.acceptance
 def test_a_flow_on_the_cluster_survives_a_killed_worker_and_gives_the_same_results(ray_user):
     user = ray_user
     server = user.serve("demo")
     command = user.start("mvp", "run", *WORDS, user.on_ray, "cluster.batch_videos=3")
-    eventually(lambda: busy_workers(user) or command.poll() is not None, pause=0.02)[0].kill()
+    kill_a_worker(user, command)
     assert command.wait(600) == 0, command.log()
 
     result = user.mvp("run", *WORDS, "--no-prefect")
@@ -81,7 +87,7 @@ def test_a_flow_on_the_cluster_survives_a_killed_worker_and_gives_the_same_resul
 @pytest.mark.acceptance
 def test_sharding_needs_no_prefect_to_use_the_cluster(ray_user):
     command = ray_user.start("mvp", "shards", *WORDS, ray_user.on_ray, "--workspace", "plain")
-    eventually(lambda: busy_workers(ray_user) or command.poll() is not None, pause=0.02)[0].kill()
+    kill_a_worker(ray_user, command)
     assert command.wait(600) == 0, command.log()
     result = ray_user.mvp("shards", *WORDS, "--workspace", "plain")
     assert result["shards"]["decoded"] == 0 and clips(result, ray_user) == clips(ray_user.local, ray_user)
