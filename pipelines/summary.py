@@ -44,7 +44,7 @@ def summarise(metrics: list[Row]) -> list[Row]:
 
     `seeds` is a count, `spread` their sample standard deviation, and `low` and `high` the means of their bounds.
     """
-    rows = []
+    rows: list[Row] = []
     for task_rows in grouped(metrics, "dataset", "task").values():
         for (method,), scores in sorted(grouped(task_rows, "method").items(), key=lambda item: _rank(*item[0])):
             for alike in grouped(_once(scores) if is_control(method) else scores, "variant", "step", "metric").values():

@@ -146,10 +146,7 @@ def _exported(folder: Path) -> TrainedModel:
     try:
         fields = json.loads((folder / CARD).read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
-            raise DataError(
-                f"{folder / CARD} has format version {fields['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade mvp-forecast."
-            )
+            raise DataError(f"{folder} was exported in a newer format than this release reads. Upgrade mvp-forecast.")
         card = Card(**fields)
         vectors = load_file(folder / SUMMARY_VECTORS)["vectors"] if SUMMARIES in card.tasks else None
     except (ValueError, KeyError, TypeError, FileNotFoundError, SafetensorError) as error:

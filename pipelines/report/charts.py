@@ -5,9 +5,10 @@ import io
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 COLOURS = ("#2457d6", "#d9610f", "#0f8a6a", "#b0359c", "#9a7b00", "#1a9cc4", "#c62f3e", "#6a4bc9")
-GREYS = ("#3f4756", "#7b8494", "#aab1bd")  # for controls
+GREYS = ("#2b3140", "#7b8494", "#b4bbc7", "#a8957c")  # for controls
 TICK_CHARACTERS = 16
 MOST_TICKS = 8
 STYLE = {
@@ -66,7 +67,7 @@ class Chart:
             figure = Figure(figsize=(4.8, 2.9))
             axes = figure.add_axes((0.135, 0.19, 0.825, 0.78), xlabel=self.x_label, ylabel=self.y_label)
             for series in (series for series in self.series if series.label in colours):
-                style = {"color": colours[series.label], "linewidth": 1.5, "linestyle": "--" if series.control else "-"}
+                style: dict[str, Any] = {"color": colours[series.label], "linestyle": "--" if series.control else "-"}
                 if series.x:
                     marker = "o" if self.markers or len(series.x) == 1 else ""
                     axes.errorbar(series.x, series.y, series.spread, marker=marker, markersize=4, capsize=3, **style)

@@ -40,16 +40,14 @@ def _latest_details(run: Row) -> Iterator[Row]:
 def class_rankings(findings: Findings) -> list[Row]:
     rankings = []
     for run in findings.runs[:1]:
-        untrained = {
-            (detail["dataset"], detail["task"], row["kind"], row["name"]): row["value"]
-            for detail in run["details"]
-            if detail["method"] == "random-init"
-            for row in detail["classes"]
-        }
+        classes = {(row["method"], row["dataset"], row["task"]): row["classes"] for row in run["details"]}
         for detail in _latest_details(run):
+            control = "random-init+finetune" if "+" in detail["method"] else "random-init"
+            beside = classes.get((control, detail["dataset"], detail["task"]), [])
+            untrained = {(row["kind"], row["name"]): row["value"] for row in beside}
             for (kind,), rows in grouped(detail["classes"], "kind").items():
                 ranked = [
-                    row | {"untrained": untrained.get((detail["dataset"], detail["task"], kind, row["name"]))}
+                    row | {"untrained": untrained.get((kind, row["name"]))}
                     for row in sorted(rows, key=lambda row: (-row["value"], -row["count"]))
                 ]
                 best, worst = ranked[:RANKED_CLASSES], ranked[RANKED_CLASSES:][-RANKED_CLASSES:]

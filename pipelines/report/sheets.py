@@ -39,7 +39,9 @@ def _inert(value: Any) -> Any:
 
 
 def as_latex(tables: list[ScoreTable]) -> str:
-    return "\n".join([r"% Needs \usepackage{booktabs}.", *(row for table in tables for row in _latex_table(table)), ""])
+    return "\n".join(
+        [r"% Needs \usepackage{booktabs,graphicx}.", *(row for table in tables for row in _latex_table(table)), ""]
+    )
 
 
 def _latex_table(table: ScoreTable) -> Iterator[str]:
@@ -48,6 +50,7 @@ def _latex_table(table: ScoreTable) -> Iterator[str]:
     notes += [f"Reported figures are from {source}. {caveat}" for source, caveat in table.sources.items()]
     spread = r" $\pm$ is the standard deviation over seeds." if any(line.seeds > 1 for line in table.lines) else ""
     yield from ("", r"\begin{table}", r"\centering\small", rf"\caption{{{_text(' '.join(notes))}{spread}}}")
+    yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"  # shrinks only what is too wide
     yield from (rf"\begin{{tabular}}{{lr{'r' * ours}{'|' + 'r' * theirs if theirs else ''}}}", r"\toprule")
     if theirs:
         yield rf"& & \multicolumn{{{ours}}}{{c|}}{{Measured}} & \multicolumn{{{theirs}}}{{c}}{{Reported, not ours}} \\"
@@ -56,7 +59,7 @@ def _latex_table(table: ScoreTable) -> Iterator[str]:
         if before is None or before.control != line.control:
             yield r"\midrule"
         yield " & ".join(_cells(table, line)) + r" \\"
-    yield from (r"\bottomrule", r"\end{tabular}", r"\end{table}")
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
 
 
 def _heading(metric: str) -> str:

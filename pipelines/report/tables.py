@@ -43,6 +43,7 @@ class ScoreTable:
     generated: bool
     lines: list[Line]
     is_fold: bool  # one of several whose mean has a table too
+    folds: list[str]  # of which this is the mean
 
     @property
     def title(self) -> str:
@@ -106,7 +107,10 @@ class ScoreTable:
         examples = f"{counts[0]:,}" + (f" to {counts[-1]:,}" if len(counts) > 1 else "")
         coverage = words.share(min(score["coverage"] for score in scores))
         notes = ["Scored on generated video."] if self.generated else []
+        notes += [f"The mean over {', '.join(self.folds)}."] if self.folds else []
         notes.append(f"{examples} examples, from {coverage} of the labelled evaluation videos.")
+        if any("+" in line.method for line in self.lines):
+            notes.append("For +finetune, only the fine-tuning is counted as training.")
         overlaps = [overlap for (overlap,) in grouped(scores, "overlap") if overlap != "none"]
         return notes + [f"Pretraining and evaluation footage: {overlap}." for overlap in overlaps]
 
@@ -126,6 +130,7 @@ def score_tables(findings: Findings) -> list[ScoreTable]:
             generated=any(score["generated"] for score in scores),
             lines=_lines(findings, scores),
             is_fold=dataset != without_fold(dataset) and (without_fold(dataset), task) in rows,
+            folds=[name for name, other in rows if other == task and name != dataset == without_fold(name)],
         )
         for (dataset, task), scores in rows.items()
     ]

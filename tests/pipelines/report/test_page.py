@@ -190,6 +190,7 @@ def test_the_mean_over_folds_comes_first_and_stands_for_them(tmp_path):
     panels = page.section("scores").find("article")
     assert [panel.attributes["data-dataset"] for panel in panels] == ["ucf101", *(f"ucf101-split{k}" for k in "123")]
     assert panels[0].rows()[1][:3] == ["mvp", "100", "1,200"]
+    assert "The mean over ucf101-split1, ucf101-split2, ucf101-split3." in panels[0].text
     assert len(verdicts(page)) == 1
 
 

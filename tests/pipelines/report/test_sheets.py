@@ -51,8 +51,11 @@ def test_names_stay_text_in_latex(tmp_path):
 def test_latex_compiles(tmp_path):
     tables = latex_of(tmp_path, hostile_sweep()) + latex_of(tmp_path, run_results(kind="ego4d", task="order_specific"))
     body = tables.replace("漢字", "")  # these need XeLaTeX
-    document = r"\documentclass{article}\usepackage{booktabs}\begin{document}" + f"\n{body}" + r"\end{document}"
+    document = (
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}" + f"\n{body}" + r"\end{document}"
+    )
     (tmp_path / "paper.tex").write_text(document)
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
     compiled = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert compiled.returncode == 0, compiled.stdout[-2000:]
+    assert "Overfull" not in compiled.stdout
