@@ -38,23 +38,21 @@ class ClipEncoder:
         codec.open()
         self.tick = 1 / rate
         self.frames = 0
-        self.pictures: list[bytes] = []
         self.wrapping: tuple[bytes, bytes, bytes] | None = None
 
-    def add(self, frame: av.VideoFrame) -> None:
-        frame.pts, frame.time_base, frame.pict_type = self.frames, self.tick, PictureType.NONE
-        self.frames += 1
-        (packet,) = self.codec.encode(frame)
-        self.pictures.append(bytes(packet).rpartition(START_CODE)[2])  # the one slice, without x264's notes
-
-    def finish(self, clip_index: int) -> bytes:
-        """The clip of the last 8 frames."""
-        pictures, self.pictures = self.pictures, []
+    def encode(self, frames: Sequence[av.VideoFrame], clip_index: int) -> bytes:
+        pictures = [self._encode_picture(frame) for frame in frames]
         before, between, after = self.wrapping = self.wrapping or self._mux_once(pictures)
         samples = b"".join(len(picture).to_bytes(4) + picture for picture in pictures)
         sizes = SIZES.pack(*(len(picture) + 4 for picture in pictures))
         clip = b"".join([before, (len(samples) + 8).to_bytes(4), b"mdat", samples, between, sizes, after])
         return clip + _seal(clip, clip_index)
+
+    def _encode_picture(self, frame: av.VideoFrame) -> bytes:
+        frame.pts, frame.time_base, frame.pict_type = self.frames, self.tick, PictureType.NONE
+        self.frames += 1
+        (packet,) = self.codec.encode(frame)
+        return bytes(packet).rpartition(START_CODE)[2]  # the one slice, without x264's notes
 
     def _mux_once(self, pictures: Sequence[bytes]) -> tuple[bytes, bytes, bytes]:
         """What surrounds the pictures and their sizes, which is the same in every clip of a video."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -35,15 +36,19 @@ class Cutter:
         encoder = ClipEncoder(shaper.width, shaper.height, settings.rate, settings.quantiser, colour)
         wanted = self.timeline.pictures_shown(clips, settings.rate)
         request = Request(self.timeline, wanted, threads, settings.hardware, may_jump)
-        with reading_source(), closing(frames_on_screen(settings.decoder, request)) as frames:
+        with reading_source(), closing(self._pictures(request)) as pictures:
+            for clip in clips:
+                yield encoder.encode(list(islice(pictures, CLIP_FRAMES)), clip)
+            next(pictures, None)  # lets the decoder check the rest of the file
+
+    def _pictures(self, request: Request) -> Generator[av.VideoFrame, None, None]:
+        with closing(frames_on_screen(self.settings.decoder, request)) as frames:
             for place, frame in enumerate(frames):
                 heartbeat()
-                picture = shaper(frame)
-                if settings.decoder != "pyav" and place == wanted[0] == 0:
+                picture = self.shaper(frame)
+                if self.settings.decoder != "pyav" and place == request.wanted[0] == 0:
                     self._check_first_picture(picture)
-                encoder.add(picture)
-                if (place + 1) % CLIP_FRAMES == 0:
-                    yield encoder.finish(clips[place // CLIP_FRAMES])
+                yield picture
 
     def _check_first_picture(self, picture: av.VideoFrame) -> None:
         """Catch a decoder that takes another stream, start, orientation or colour range than the file states."""

@@ -38,8 +38,8 @@ def pyav_pictures(request: Request) -> Pictures:
         stream = container.streams[timeline.stream]
         assert isinstance(stream, av.VideoStream)
         stream.thread_type = "FRAME"
-        # Twice the cores, since a thread often waits for its reference frames or is handed a skipped packet.
-        stream.thread_count = 1 if request.threads == 1 else min(2 * request.threads, MAX_THREADS)
+        # More threads than cores, since a thread often waits for its reference frames or is handed a skipped packet.
+        stream.thread_count = 1 if request.threads == 1 else min(4 * request.threads, MAX_THREADS)
         packets = container.demux(stream)
         if timeline.lag is None:
             yield from _by_timestamp(packets, stream.codec_context, request)

@@ -7,8 +7,9 @@ import pytest
 
 from pipelines.video.clips import ClipEncoder, is_intact
 from pipelines.video.cutting import Cutter
+from pipelines.video.faults import Unusable
 from pipelines.video.settings import ShardSettings
-from tests.pipelines.video.cases import panning, tagged
+from tests.pipelines.video.cases import flip_bytes, panning, tagged
 from tests.videos import decode_clip, numbered_picture, picture_number, write_video
 
 
@@ -41,11 +42,16 @@ def test_bytes_do_not_depend_on_threads(tmp_path, name, codec):
     assert cut(path) == cut(path, threads=3)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_damage_after_the_last_clip_is_found(tmp_path, threads):
+    path = flip_bytes(write_video(tmp_path / "a.mp4", 40, picture=panning, options={"bf": "0", "g": "36"}), 36 / 40)
+    with pytest.raises(Unusable, match="damaged"):
+        cut(path, threads=threads)
+
+
 def test_any_changed_byte_or_another_number_breaks_the_seal():
-    encoder = ClipEncoder(32, 32, Fraction(10), 22, (6, 2, 2))
-    for number in range(8):
-        encoder.add(av.VideoFrame.from_ndarray(numbered_picture(number, 32, 32), "rgb24").reformat(format="yuv420p"))
-    clip = encoder.finish(5)
+    frames = [av.VideoFrame.from_ndarray(numbered_picture(n), "rgb24").reformat(format="yuv420p") for n in range(8)]
+    clip = ClipEncoder(64, 48, Fraction(10), 23, (6, 2, 2)).encode(frames, 5)
     assert is_intact(clip, 5) and not is_intact(clip, 6) and not is_intact(b"", 0)
     assert not any(is_intact(clip[:at] + bytes([clip[at] ^ 1]) + clip[at + 1 :], 5) for at in range(len(clip)))
 
