@@ -45,7 +45,7 @@ def forecast(run: str | Path, video: Path, at: float | None = None, workspace: P
     try:
         backbone = load_backbone(model.backbone, averaged=card.averaged)
         probes = {task: load_file(path) for task, path in model.probes.items()}
-    except (FileNotFoundError, ValueError, SafetensorError) as error:
+    except (FileNotFoundError, ValueError, RuntimeError, SafetensorError) as error:
         raise damaged(model.backbone, error) from None
 
     length = backbone.encoder.frames

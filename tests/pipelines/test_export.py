@@ -112,3 +112,9 @@ def test_a_partial_copy_is_refused(exported, video, name):
     os.truncate(exported / name, 50)
     with pytest.raises(DataError, match="not a whole model"):
         forecast(exported, video)
+
+
+def test_weights_of_another_network_are_refused(exported, video):
+    shutil.copy(exported / "boundary_free.safetensors", exported / "backbone.safetensors")
+    with pytest.raises(DataError, match="not a whole model"):
+        forecast(exported, video)
