@@ -6,7 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -58,9 +58,10 @@ class RayCluster:
             return
         import ray
 
+        waiting = (partial(function, batch) for batch in batches)
+        running: list[Any] = []
         errors: list[Exception] = []
         with self._connected(), _submitter(num_cpus=1, num_gpus=gpus, max_retries=RETRIES) as submit:
-            waiting, running = (partial(function, batch) for batch in batches), []
             while running := running + [submit(work) for work in islice(waiting, _room(gpus, len(running)))]:
                 finished, running = ray.wait(running, timeout=CONNECT_SEC)
                 for reference in finished:
@@ -114,9 +115,7 @@ def _submitter(**options: int) -> Iterator[Submit]:
     from flows.pipeline import step
 
     batch = step.with_options(name="batch")
-    with ExitStack() as stack:
-        runner = stack.enter_context(RayTaskRunner())
-        stack.enter_context(remote_options(**options))
+    with RayTaskRunner() as runner, remote_options(**options):
         yield lambda work: runner.submit(batch, {"work": work}).wrapped_future
 
 

@@ -63,7 +63,7 @@ class StagesAsTasks:
     def __call__(self, node: Node, work: Callable[[], Outcome]) -> Outcome:
         title, before = node.title, [self.states[need] for need in node.stages_before]
         named = step.with_options(name=node.stage, task_run_name=lambda: title)  # a string would be a template
-        state = named(_StaysHere(work), wait_for=before, return_state=True)
+        state: State[Any] = named(_StaysHere(work), wait_for=before, return_state=True)
         self.states[node] = state.model_copy(update={"data": True})  # else equal strings in it count as links
         return state.result()
 

@@ -17,6 +17,8 @@ from flows.deployments import full, reevaluate, shards
 from mvp.config import SettingsError
 from pipelines.recipe import Recipe
 
+UNDER_WAY = ["PENDING", "RUNNING", "CANCELLING"]
+
 log = logging.getLogger(__name__)
 
 
@@ -39,7 +41,7 @@ def declare(recipes: dict[str, Recipe]) -> list[RunnerDeployment]:
             f"A schedule is not valid: {given}. Write reevaluate.cron like '0 2 * * *', and reevaluate.timezone like "
             "Europe/Paris."
         ) from None
-    return [*(RunnerDeployment.from_flow(flow, flow.__name__, **common) for flow in (full, shards)), nightly]
+    return [*(RunnerDeployment.from_flow(flow, flow.fn.__name__, **common) for flow in (full, shards)), nightly]
 
 
 def drop_other_mode(deployments: list[RunnerDeployment], work_pool: str | None) -> None:
@@ -58,8 +60,8 @@ def clear_killed_runs(deployments: list[RunnerDeployment]) -> None:
         for deployment in deployments:
             found = client.read_deployment_by_name(deployment.full_name)
             for run in client.read_flow_runs(
-                deployment_filter=DeploymentFilter(id={"any_": [found.id]}),
-                flow_run_filter=FlowRunFilter(state={"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}),
+                deployment_filter=DeploymentFilter.model_validate({"id": {"any_": [found.id]}}),
+                flow_run_filter=FlowRunFilter.model_validate({"state": {"type": {"any_": UNDER_WAY}}}),
             ):
                 client.set_flow_run_state(run.id, Crashed(message="`mvp serve` was killed."), force=True)
             if limit := found.global_concurrency_limit:
