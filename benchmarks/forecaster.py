@@ -5,7 +5,9 @@ from pathlib import Path
 
 from data_specs.readers import read_catalog
 from data_specs.settings import DataSettings
-from mvp.tasks import Evaluation, Labels, ProbeSettings, ProtocolSettings, build_task
+from mvp.tasks import Evaluation, Labels, ProbeSettings, ProtocolSettings, Task, build_task
+from mvp.tasks.candidates import choose_jointly
+from mvp.tasks.evaluation import distance_scores, true_sequences
 from mvp.tasks.forecaster import Forecaster
 from pipelines.labels import labels_of
 
@@ -22,14 +24,24 @@ def with_true_past(labels: Labels) -> Evaluation:
     return Forecaster("forecaster", labels, ProtocolSettings(), ProbeSettings()).upper_bound(seed=0)
 
 
+def fixed_sequences(task: Task) -> Evaluation:
+    """The same five training futures for every window, from a far wider search than a forecast can afford."""
+    futures, examples = true_sequences(task.examples("train")), task.examples("val")
+    chosen = choose_jointly(futures[None, ::3], futures[None, 1::5], task.protocol.candidates)
+    return Evaluation(distance_scores(examples, chosen.repeat(len(examples), axis=0), "fixed", "_joint"))
+
+
 def main(annotations: Path) -> None:
     labels = epic55_labels(annotations)
-    evaluations = build_task("order_specific", labels, ProtocolSettings(), ProbeSettings()).controls(None, seed=0)
+    task = build_task("order_specific", labels, ProtocolSettings(), ProbeSettings())
+    evaluations = task.controls(None, seed=0) | {"five fixed training futures": fixed_sequences(task)}
     evaluations["forecaster, true past"] = with_true_past(labels)
     print("| Predictor | Candidates | Verb | Noun | Action | Windows |\n|---|---|---|---|---|---|")
     for name, evaluation in evaluations.items():
         scores = {score.metric: score for score in evaluation.scores}
         for rule, suffix in {"sampled": "", "joint": "_joint"}.items():
+            if f"ed_verb{suffix}" not in scores:
+                continue
             row = [scores[f"ed_{kind}{suffix}"] for kind in KINDS]
             cells = " | ".join(f"{score.value:.4f} ({score.low:.3f} to {score.high:.3f})" for score in row)
             print(f"| {name} | {rule} | {cells} | {row[0].examples} |")

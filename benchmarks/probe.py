@@ -24,12 +24,12 @@ def rows(data: Path, quick: bool) -> Iterator[Row]:
     check = features[:1024], {kind: target[:1024] for kind, target in targets.items()}
     before = mean_loss(head, *check)
     train(
-        LinearHead(head.state()), check[0][:2], {k: v[:2] for k, v in targets.items()}, probe, 0.5, 0.01, 0
+        LinearHead(head.state()), check[0][:2], {k: v[:2] for k, v in targets.items()}, probe, 0.07, 0.01, 0
     )  # imports
 
     square, product = torch.randn(SIDE, SIDE, generator=generator), torch.empty(SIDE, SIDE)
     (square_seconds,) = medians(lambda: torch.mm(square, square, out=product))
-    (seconds,) = medians(lambda: train(head, features, targets, probe, 0.5, 0.01, seed=0), rounds=1)
+    (seconds,) = medians(lambda: train(head, features, targets, probe, 0.07, 0.01, seed=0), rounds=1)
     after = mean_loss(head, *check)
     assert after < before, "the probe learned nothing"
 

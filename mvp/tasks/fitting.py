@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mvp.tasks.heads import Head
+from mvp.tasks.heads import Head, standardise
 from mvp.tasks.settings import ProbeSettings
 
 H = TypeVar("H", bound=Head)
 Targets = dict[str, Tensor]
-MIN_STEPS = 8  # per epoch, so that a small dataset is not left half fitted
+MIN_STEPS = 12  # per epoch, so that a small dataset is not left half fitted
 
 
 def held_out(units: np.ndarray, share: float, seed: int) -> np.ndarray:
@@ -30,22 +30,43 @@ def rows_of(targets: Targets, rows: Tensor) -> Targets:
     return {name: target[rows] for name, target in targets.items()}
 
 
+def whiten(inputs: Tensor, decay: float) -> tuple[Tensor, Tensor]:
+    """Turn centred inputs, in place, into coordinates in which the penalised loss curves about equally all round.
+
+    Returns the basis, and the penalty of each new coordinate that equals the plain one. Without this, a few epochs
+    underfit strongly correlated features, such as an untrained encoder's, and that would flatter the other methods.
+    """
+    variances, axes = torch.linalg.eigh((inputs.T @ inputs).double().cpu() / len(inputs))
+    curvature = variances.clamp(min=0) + decay + 1e-6
+    basis = (axes * curvature.rsqrt()).to(inputs)
+    for part in inputs.split(8192):
+        part.copy_(part @ basis)
+    return basis, (decay / curvature).to(inputs)
+
+
 def train(head: H, features: Tensor, targets: Targets, probe: ProbeSettings, rate: float, decay: float, seed: int) -> H:
-    """Adam on a cosine. The penalty is part of the loss, so the optimum does not depend on the schedule."""
-    batches = min(len(features) // 2 or 1, max(MIN_STEPS, math.ceil(len(features) / probe.batch_size)))
-    weights = [value for name, value in head.named_parameters() if name.endswith("_weight")]
-    biases = [value for name, value in head.named_parameters() if name.endswith("_bias")]
-    optimiser = torch.optim.Adam([{"params": weights, "weight_decay": decay}, {"params": biases}], fused=True)
+    """Fit a new head by Adam on a cosine. The L2 penalty is part of the loss, so there is one optimum to approach."""
+    inputs, width = standardise(head, "feature", features), features.shape[1]
+    basis, penalties = whiten(inputs, decay)
+    unscaled = {"head.feature_mean": torch.zeros(width), "head.feature_scale": torch.ones(width)}
+    working = type(head)(head.state() | unscaled).to(features.device)
+    weights = {name: value for name, value in working.named_parameters() if name.endswith("_weight")}
+    on_features = weights.keys() - {"text_weight"}
+    optimiser = torch.optim.Adam(working.parameters(), fused=True)
+    batches = min(len(inputs) // 2 or 1, max(MIN_STEPS, math.ceil(len(inputs) / probe.batch_size)))
     generator = torch.Generator().manual_seed(seed)
     for epoch in range(probe.epochs):
-        order = torch.randperm(len(features), generator=generator).to(features.device)
+        order = torch.randperm(len(inputs), generator=generator).to(inputs.device)
         for batch, rows in enumerate(order.tensor_split(batches)):
             progress = (epoch + batch / batches) / probe.epochs
-            for group in optimiser.param_groups:
-                group["lr"] = rate / math.sqrt(features.shape[1]) * (1 + math.cos(math.pi * progress)) / 2
-            head.loss(features[rows], rows_of(targets, rows)).backward()
+            optimiser.param_groups[0]["lr"] = rate * (1 + math.cos(math.pi * progress)) / 2
+            for name, weight in weights.items():  # the penalty's gradient, to which the loss adds its own
+                weight.grad = weight.detach() * (penalties if name in on_features else decay)
+            working.loss(inputs[rows], rows_of(targets, rows)).backward()
             optimiser.step()
             optimiser.zero_grad()
+    for name, value in working.named_parameters():
+        head[name].data = value.data @ basis.T if name in on_features else value.data
     return head
 
 
@@ -77,7 +98,7 @@ def fit_head(
             loss = mean_loss(head, *check)
             if best is None or loss <= best[0]:
                 best = (loss, head, rate, decay)
-            if loss > previous * 1.01:  # overfitting has set in, and weaker penalties would add to it
+            if loss > previous * 1.001:  # overfitting has set in, and weaker penalties would add to it
                 break
             previous = loss
     assert best is not None

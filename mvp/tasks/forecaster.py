@@ -18,6 +18,8 @@ from mvp.tasks.order_specific import OrderSpecific
 from mvp.tasks.predictors import Logits, Predictor
 from mvp.tasks.sampling import Futures, Rule, pick
 
+LARGEST_POOL = 96  # beyond this, more futures to choose against help more than more sequences to choose from
+
 
 class ContinuedFutures(Futures):
     """Each draw takes its own reading of the past from the probe, so doubt about the past spreads the futures."""
@@ -46,7 +48,9 @@ class ContinuedFutures(Futures):
             recent = with_action(recent, actions[-1])
         return torch.stack(actions[self.observed :], dim=2)
 
-    def sampler(self, temperatures: Tensor, rule: Rule, rng: np.random.Generator) -> Callable[[Logits], np.ndarray]:
+    def sampler(self, futures: int, rule: Rule, rng: np.random.Generator) -> Callable[[Logits], np.ndarray]:
+        pool = torch.linspace(0.05, 1, min(futures, LARGEST_POOL)) * rule["temperature"]
+        temperatures = torch.cat([pool, torch.ones(futures)])
         uniforms = torch.as_tensor(rng.random((1, len(temperatures), self.steps, 2), np.float32))
         together = max(1, 1024 // len(temperatures))  # windows whose working arrays stay in the processor's cache
 

@@ -14,7 +14,6 @@ from mvp.tasks.metrics import edit_distances, streams
 from mvp.tasks.predictors import Logits, Predictor
 
 Rule = Mapping[str, float]
-LARGEST_POOL = 96  # beyond this, more futures to choose against help more than more sequences to choose from
 
 
 def pick(logits: Tensor, uniforms: Tensor) -> Tensor:
@@ -35,8 +34,8 @@ class Futures(ABC):
         """Plain sampling from uniforms (windows or 1, draws, steps, 2). Each draw has its temperature."""
 
     @abstractmethod
-    def sampler(self, temperatures: Tensor, rule: Rule, rng: np.random.Generator) -> Callable[[Logits], np.ndarray]:
-        """The joint rule's way of drawing, with its random numbers fixed."""
+    def sampler(self, futures: int, rule: Rule, rng: np.random.Generator) -> Callable[[Logits], np.ndarray]:
+        """Draws the joint rule's pool and then that many plain futures, always with the same random numbers."""
 
     def sampled(self, predictor: Predictor, keys: list[str], count: int, seed: int) -> np.ndarray:
         """The benchmark's rule: independent draws at temperature 1, or the likeliest steps if there is one draw."""
@@ -53,14 +52,12 @@ class Futures(ABC):
 
         All windows use the same random numbers, so a forecast depends on its logits and the seed alone.
         """
-        pool = min(futures, LARGEST_POOL)
-        temperatures = torch.cat([torch.linspace(0.05, 1, pool) * rule["temperature"], torch.ones(futures)])
-        sampler = self.sampler(temperatures, rule, np.random.default_rng(seed))
+        sampler = self.sampler(futures, rule, np.random.default_rng(seed))
         distinct, inverse = predictor.distinct()
         batches = []
         for _, logits in distinct.batches(64):
             drawn = sampler(logits)
-            batches.append(choose_jointly(drawn[:, :pool], drawn[:, pool:], count))
+            batches.append(choose_jointly(drawn[:, :-futures], drawn[:, -futures:], count))
         return np.concatenate(batches)[inverse]
 
     def tuned(self, predictor: Predictor, truth: np.ndarray, count: int, futures: int, seed: int) -> Rule:

@@ -26,14 +26,14 @@ class ProtocolSettings(Settings):
 class ProbeSettings(Settings):
     """What decides how heads are fitted."""
 
-    epochs: int = Field(20, ge=1, le=10_000)
+    epochs: int = Field(10, ge=1, le=10_000)
     batch_size: PositiveInt = 512
-    learning_rates: tuple[PositiveFloat, ...] = Field((0.5,), min_length=1)  # divided by the root of the feature width
-    weight_decays: tuple[NonNegativeFloat, ...] = Field((1.0, 0.1, 0.01, 0.001), min_length=1)  # L2 penalties
+    learning_rates: tuple[PositiveFloat, ...] = Field((0.07,), min_length=1)  # of Adam, on whitened features
+    weight_decays: tuple[NonNegativeFloat, ...] = Field((1.0, 0.1, 0.01, 0.001, 0.0001), min_length=1)  # L2
     held_out_share: float = Field(0.2, gt=0, le=0.5)  # of the training videos or groups, for tuning
     text_model: str = "google-bert/bert-base-uncased"
     features: Literal["aggregated", "averaged"] = "aggregated"
-    futures: int = Field(64, ge=20, le=4096)  # drawn per forecast by the joint candidate rule
+    futures: int = Field(128, ge=20, le=4096)  # drawn per forecast by the joint candidate rule
     tuning_windows: PositiveInt = 200  # held-out windows on which that rule is tuned
     forecaster_futures: int = Field(160, ge=20, le=4096)
     forecaster_epochs: int = Field(60, ge=1, le=10_000)  # at most; held-out videos decide when to stop

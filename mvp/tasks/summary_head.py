@@ -25,7 +25,7 @@ class SummaryHead(Head):
     def initial(cls, features: Tensor, targets: dict[str, Tensor], seed: int) -> Self:
         generator, tensors = torch.Generator().manual_seed(seed), {}
         for name, values in {"feature": features, "text": targets["vector"]}.items():
-            weight = torch.randn(WIDTH, values.shape[1], generator=generator) / values.shape[1] ** 0.5
+            weight = torch.randn(WIDTH, values.shape[1], generator=generator) / 4  # Adam's steps are small beside it
             tensors |= moments(name, values) | {f"{name}_weight": weight, f"{name}_bias": torch.zeros(WIDTH)}
         return cls.of(**tensors).to(features.device)
 

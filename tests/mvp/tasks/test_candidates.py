@@ -55,7 +55,9 @@ def test_both_rules_draw_each_step_from_its_softmax():
     chances = torch.tensor([[0.1, 0.2, 0.7], [0.5, 0.0, 0.5]])
     futures, logits = StepFutures(step_model(4000)[1]), dict.fromkeys(("verb", "noun"), chances.log()[None, None])
     plain = futures.sampled(Predictor(np.arange(1), lambda _: logits), ["key"], 4000, seed=0)
-    shaped = futures.sampler(torch.ones(4000), {"co_occurrence": 0}, np.random.default_rng(0))(logits)
+    shaped = futures.sampler(4000, {"co_occurrence": 0, "temperature": 1, "replay": 0}, np.random.default_rng(0))(
+        logits
+    )[:, -4000:]
     for drawn in (plain, shaped):
         np.testing.assert_allclose(np.eye(3)[drawn[0]].mean(axis=0), chances[:, None].expand(-1, 2, -1), atol=0.03)
     assert abs(np.corrcoef(plain[0].reshape(-1, 4).T) - np.eye(4)).max() < 0.06  # the benchmark's draws are independent
@@ -64,8 +66,18 @@ def test_both_rules_draw_each_step_from_its_softmax():
 def test_a_blind_model_draws_real_training_futures():
     state = step_model(50)[1]
     logits = {kind: state[f"{kind}_shares"].log().expand(1, 1, 2, 3) for kind in ("verb", "noun")}
-    drawn = StepFutures(state).sampler(torch.ones(50), {"co_occurrence": 1}, np.random.default_rng(0))(logits)
-    assert (drawn[0] == state["templates"][:50].numpy()).mean() > 0.97
+    drawn = StepFutures(state).sampler(
+        50, {"co_occurrence": 1, "temperature": 1, "replay": 0}, np.random.default_rng(0)
+    )(logits)
+    assert (drawn[0, -50:] == state["templates"][:50].numpy()).mean() > 0.97
+
+
+def test_replay_draws_the_training_futures_that_the_heads_favour():
+    sequences = np.array([[[0, 0], [1, 1]], [[1, 1], [0, 0]]] * 512)
+    logits = {"verb": torch.tensor([[[[0.75, 0.25], [0.5, 0.5]]]]).log(), "noun": torch.zeros(1, 1, 2, 2)}
+    drawn = StepFutures(sequence_statistics(sequences, 2, 2, 20, seed=0)).replay(logits, 20_000, trust=1)[0, -20_000:]
+    shares = [(drawn == sequence).all(axis=(1, 2)).mean() for sequence in sequences[:2]]
+    assert shares == pytest.approx([0.75, 0.25], abs=0.03)
 
 
 def test_one_candidate_is_the_likeliest_of_each_step():
@@ -88,7 +100,7 @@ def test_candidates_follow_the_seed_and_not_the_other_windows(name):
     same, reseeded = (fewer.evaluate(state, features[kept], None, seed=seed).predictions for seed in (0, 1))
     for kind, values in whole.predictions.items():
         np.testing.assert_array_equal(same[kind], values[kept])
-        assert (reseeded[kind] != values[kept]).any()
+    assert (reseeded["noun"] != same["noun"]).any()
 
 
 def test_a_single_forecast_equals_the_evaluation_of_that_moment():

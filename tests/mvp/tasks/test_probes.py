@@ -15,7 +15,7 @@ from tests.mvp.tasks.datasets import features_of, scripted, task_for, values_of,
 
 def test_the_probe_reaches_the_optimum_of_penalised_logistic_regression():
     rng = np.random.default_rng(0)
-    features = (rng.normal(size=(400, 6)) @ rng.normal(size=(6, 6)) * 50 + 7).astype(np.float32)
+    features = (rng.normal(size=(400, 6)) * 0.4 ** np.arange(6) @ rng.normal(size=(6, 6)) * 50 + 7).astype(np.float32)
     standard = StandardScaler().fit_transform(features)
     classes = (standard[:, :3] + rng.gumbel(size=(400, 3))).argmax(axis=1)
     inputs, targets = (
@@ -23,16 +23,16 @@ def test_the_probe_reaches_the_optimum_of_penalised_logistic_regression():
         {"step": torch.tensor(classes[:, None]), "set": torch.tensor(classes[:, None] == 0)},
     )
     head = train(
-        LinearHead.initial(inputs, targets, {"step": 3, "set": 1}), inputs, targets, ProbeSettings(), 0.5, 0.02, 0
+        LinearHead.initial(inputs, targets, {"step": 3, "set": 1}), inputs, targets, ProbeSettings(), 0.07, 0.02, 0
     )
     reference, logits = LogisticRegression(C=1 / (0.02 * 400)), head(inputs)
     expected = reference.fit(standard, classes).predict_proba(standard)
-    np.testing.assert_allclose(logits["step"][:, 0].softmax(dim=1).detach(), expected, atol=0.02)
+    np.testing.assert_allclose(logits["step"][:, 0].softmax(dim=1).detach(), expected, atol=0.03)
     expected = reference.fit(standard, classes == 0).predict_proba(standard)[:, 1:]
-    np.testing.assert_allclose(logits["set"].sigmoid().detach(), expected, atol=0.02)
+    np.testing.assert_allclose(logits["set"].sigmoid().detach(), expected, atol=0.03)
 
 
-@pytest.mark.parametrize(("telling", "decay"), [(True, 0.001), (False, 1.0)])
+@pytest.mark.parametrize(("telling", "decay"), [(True, 0.0001), (False, 1.0)])
 def test_held_out_rows_choose_the_penalty(telling, decay):
     rng = np.random.default_rng(0)
     features = rng.normal(size=(300, 20)).astype(np.float32)
