@@ -24,14 +24,14 @@ def choose_jointly(pool: np.ndarray, futures: np.ndarray, count: int) -> np.ndar
     Sequences are added greedily, so the first is the best single guess; then each is swapped for the best alternative.
     """
     windows, size, steps, _ = pool.shape
-    distances = np.empty((windows, size, 3, futures.shape[1]), np.uint8)
+    by_stream = np.empty((windows, size, 3, futures.shape[1]), np.uint8)
     for stream, symbols in enumerate(streams(np.concatenate([pool, futures], axis=1)).values()):
         for window in range(windows):
             strings = as_strings(symbols[window])
-            distances[window, :, stream] = cdist(
+            by_stream[window, :, stream] = cdist(
                 strings[:size], strings[size:], scorer=Levenshtein.distance, dtype=np.uint8
             )
-    distances = distances.reshape(windows, size, -1)
+    distances = by_stream.reshape(windows, size, -1)
     chosen = np.zeros((windows, count), int)
     reached = np.full((count, windows, distances.shape[2]), steps, np.uint8)
     for slot in [*range(count)] * 2:

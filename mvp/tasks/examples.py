@@ -77,7 +77,7 @@ def make_examples(
         return examples
     ends = first_frames + (labels.clip_frames - 1) * frame_stride + 1
     redacted = labels.is_redacted(video[:, None, None], first_frames / labels.fps, ends / labels.fps)
-    return examples[~redacted.any(axis=(1, 2))]
+    return examples[np.flatnonzero(~redacted.any(axis=(1, 2)))]
 
 
 def class_sets(classes: np.ndarray, count: int) -> np.ndarray:

@@ -23,7 +23,8 @@ def same_stretch(targets: dict[str, Tensor]) -> Tensor:
 class SummaryHead(Head):
     @classmethod
     def initial(cls, features: Tensor, targets: dict[str, Tensor], seed: int) -> Self:
-        generator, tensors = torch.Generator().manual_seed(seed), {}
+        generator = torch.Generator().manual_seed(seed)
+        tensors: dict[str, Tensor] = {}
         for name, values in {"feature": features, "text": targets["vector"]}.items():
             weight = torch.randn(WIDTH, values.shape[1], generator=generator) / 4  # Adam's steps are small beside it
             tensors |= moments(name, values) | {f"{name}_weight": weight, f"{name}_bias": torch.zeros(WIDTH)}
