@@ -10,6 +10,7 @@ from pipelines.history import lower_is_better
 from pipelines.summary import HEADLINE_METRICS, grouped, summarise
 
 MOST_COLUMNS = 5  # of models
+MARKUP = re.compile(r"[\\`*\[\]<>|&~#$@]|^[-+](?!\d)|:(?=/)|(?<![^\W_])_|_(?![^\W_])")  # _ is plain within a word
 
 Row = dict[str, Any]
 
@@ -29,7 +30,7 @@ class Table:
 
 
 def escaped(text: str) -> str:
-    return re.sub(r"^[-+]|[\\`*_\[\]<>|&!~#$@:]", lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
+    return MARKUP.sub(lambda match: f"&#{ord(match[0])};", " ".join(text.split()))
 
 
 def score_tables(metrics: list[Row]) -> Iterator[Table]:

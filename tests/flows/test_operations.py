@@ -34,12 +34,13 @@ def test_a_schedule_scores_a_new_checkpoint_and_then_builds_nothing(user):
 
 
 def test_a_drop_is_an_event(user):
-    user.mvp("run", "demo", *TINY, "--no-prefect")
+    words = ("demo", *TINY, "pretrain.checkpoints=1")
+    user.mvp("run", *words, "--no-prefect")
     (path,) = user.workspace.glob("runs/*/history.parquet")
     history = pq.read_table(path)
     rows = [r | {"value": 2.0} if (r["method"], r["metric"]) == ("mvp", "map_mean") else r for r in history.to_pylist()]
     pq.write_table(pa.Table.from_pylist(rows, history.schema), path)
-    user.serve("demo", *TINY)
+    user.serve(*words)
     user.watch("mvp/reevaluate")
     wanted = {"event": {"name": ["mvp.score.dropped"]}}
     (event,) = eventually(lambda: user.api("events/filter", filter=wanted)["events"], 60)

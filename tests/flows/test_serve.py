@@ -63,6 +63,12 @@ def test_only_its_owner_can_use_the_server(served):
     assert served.address.password not in served.server.log()
 
 
+def test_the_ui_is_there(served):
+    with httpx.Client(base_url=served.address.origin, trust_env=False, follow_redirects=True, timeout=60) as client:
+        assert "<script" in client.get("/", headers={"Accept": "text/html"}).text
+        assert client.get("/ui-settings").json().items() >= {"api_url": "/api", "auth": "BASIC"}.items()
+
+
 def test_a_second_server_on_the_workspace_is_refused(served):
     assert "running" in served.mvp("serve", "--port", "0", status=2)["error"]
 
