@@ -51,7 +51,7 @@ def train(head: H, features: Tensor, targets: Targets, probe: ProbeSettings, rat
     unscaled = {"head.feature_mean": torch.zeros(width), "head.feature_scale": torch.ones(width)}
     working = type(head)(head.state() | unscaled).to(features.device)
     weights = {name: value for name, value in working.named_parameters() if name.endswith("_weight")}
-    on_features = weights.keys() - {"text_weight"}
+    on_features, plain_penalty = weights.keys() - {"text_weight"}, inputs.new_tensor(decay)
     optimiser = torch.optim.Adam(working.parameters(), fused=True)
     batches = min(len(inputs) // 2 or 1, max(MIN_STEPS, math.ceil(len(inputs) / probe.batch_size)))
     generator = torch.Generator().manual_seed(seed)
@@ -60,9 +60,10 @@ def train(head: H, features: Tensor, targets: Targets, probe: ProbeSettings, rat
         for batch, rows in enumerate(order.tensor_split(batches)):
             progress = (epoch + batch / batches) / probe.epochs
             optimiser.param_groups[0]["lr"] = rate * (1 + math.cos(math.pi * progress)) / 2
-            for name, weight in weights.items():  # the penalty's gradient, to which the loss adds its own
-                weight.grad = weight.detach() * (penalties if name in on_features else decay)
             working.loss(inputs[rows], rows_of(targets, rows)).backward()
+            for name, weight in weights.items():
+                assert weight.grad is not None
+                weight.grad.addcmul_(weight.detach(), penalties if name in on_features else plain_penalty)
             optimiser.step()
             optimiser.zero_grad()
     for name, value in working.named_parameters():
