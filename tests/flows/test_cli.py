@@ -54,7 +54,8 @@ def test_help_loads_nothing_heavy():
 
 def test_a_run_prints_its_scores_and_a_second_builds_nothing(say, finished):
     assert {row["method"] for row in finished["metrics"]} >= {"mvp", "random-init", "blind"}
-    (score,) = [row["value"] for row in finished["metrics"] if (row["method"], row["metric"]) == ("mvp", "map_mean")]
+    scores = {(row["method"], row["task"], row["metric"]): row["value"] for row in finished["metrics"]}
+    score = scores["mvp", "order_agnostic", "map_mean"]
     text = say("run", *DEMO, PLAIN)
     assert ["order_agnostic", "map_mean", f"{score:.3f}"] in [line.split()[:3] for line in text.splitlines()]
     assert f"Report: {finished['report']}" in text and "built" not in text
