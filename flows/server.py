@@ -56,6 +56,7 @@ class Address:
         direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), HOST]))
         os.environ.update(self.settings | {"PREFECT_HOME": str(home), "no_proxy": direct, "NO_PROXY": direct})
         os.environ.pop("PREFECT_PROFILE", None)
+        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "3")  # with the usual 5, losing it stalls a run for minutes
 
 
 @dataclass(frozen=True)
