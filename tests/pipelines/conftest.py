@@ -5,7 +5,14 @@ import pytest
 
 from pipelines.api import run
 
-SMALL_DEMO = ("demo.train_videos=6", "demo.val_videos=3", "pretrain.steps=4", "pretrain.batch_size=4", "probe.epochs=3")
+SMALL_DEMO = (
+    "demo.train_videos=6",
+    "demo.val_videos=3",
+    "pretrain.steps=4",
+    "pretrain.batch_size=4",
+    "probe.epochs=3",
+    "probe.features=aggregated",
+)
 
 
 @pytest.fixture(scope="session")
