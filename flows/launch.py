@@ -12,7 +12,7 @@ from flows.server import NO_ANALYTICS, home_of, temporary_server
 from mvp.config import SettingsError
 from pipelines.api import Result, execute
 from pipelines.execution import Call, directly
-from pipelines.invocation import Invocation
+from pipelines.invocation import Invocation, under_torchrun
 from pipelines.preflight import checked_recipe, reaches
 from pipelines.recipe import Recipe
 from pipelines.sweep import cells_of, sweep
@@ -20,7 +20,7 @@ from pipelines.sweep import cells_of, sweep
 
 def launch(invocation: Invocation, *, grid: bool = False, prefect: bool | None = None) -> Result:
     _checked(invocation, grid)  # so that a typo waits for no server
-    if prefect is False or (prefect is None and ("TORCHELASTIC_RUN_ID" in os.environ or not find_spec("prefect"))):
+    if prefect is False or (prefect is None and (under_torchrun() or not find_spec("prefect"))):
         return carry_out(invocation, grid)
     prepare_prefect()
     with ExitStack() as stack:

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pipelines.invocation import under_torchrun
+
 PACKAGES = ("data_specs", "mvp", "pipelines", "flows")
 
 
@@ -62,7 +64,7 @@ def answer(command: Callable[[], Reply], *, as_json: bool) -> int:
 
 def _leads() -> bool:
     """Under torchrun every rank runs the command, and one speaks."""
-    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
+    return not under_torchrun() or os.environ["RANK"] == "0"
 
 
 def _show(view: Sequence[Any]) -> None:

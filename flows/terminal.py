@@ -62,11 +62,14 @@ def forecast_reply(forecast: Row) -> Reply:
         yield f"After {forecast['at_sec']:.1f} s of {forecast['video']}, by {forecast['method']}"
         for kind in ("verbs", "nouns"):
             if likely := forecast.get(kind):
-                yield f"Likely {kind}: " + ", ".join(f"{row['name']} ({row['probability']:.0%})" for row in likely)
+                yield f"Likely {kind}: " + ", ".join(f"{row['name']} ({row['probability']:.0%})" for row in likely[:8])
         for number, actions in enumerate(forecast.get("sequences") or (), 1):
             yield f"Sequence {number}: {' > '.join(actions)}"
         for summary in forecast.get("summaries") or ():
             yield f"Summary ({summary['similarity']:.2f}): {summary['text']}"
+        for score in forecast["scores"]:
+            if score["metric"] == "map_mean":
+                yield f"Validation mAP of {score['method']} on {score['dataset']}: {score['mean']:.3f}"
 
     return Reply(forecast, list(lines()))
 

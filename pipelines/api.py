@@ -13,6 +13,7 @@ from pipelines.preflight import checked_recipe, needed_models
 from pipelines.publication import publish, with_stage_times
 from pipelines.recipe_files import load_recipe
 from pipelines.runs import HISTORY, RunFolder
+from pipelines.summary import is_control
 
 Row = dict[str, Any]
 
@@ -85,7 +86,7 @@ def _conclude(execution: Execution, folder: RunFolder, result: Result) -> None:
     result.notes += [f"{dataset['name']}: {note}" for dataset in results["datasets"] for note in dataset["notes"]]
     for model in results["models"]:
         for task, path in model["submissions"].items():
-            if not model["method"].startswith("random-init"):
+            if not is_control(model["method"]):
                 result.notes.append(f"Submission of {model['method']}, {task}: {context.store.workspace / path}")
     if not execution.invocation.reevaluate:
         result.changes = []

@@ -55,7 +55,9 @@ def benchmark_of(context: Context, data: Sharded, checkpoint: Artifact, source: 
         else:
             tasks[name] = task
 
-    annotated = dataset.labelled_ids() & {video.video_id for video in data.footage("val")}
+    annotated = dataset.labelled_ids(summaries=any(task.texts() for task in tasks.values())) & {
+        video.video_id for video in data.footage("val")
+    }
     coverage = len((annotated & stored.keys()) - set(seen)) / len(annotated) if annotated else 0.0
     overlap = f"{len(seen)} videos left out" if seen else "none"
     if checkpoint.facts["imported_weights"]:

@@ -12,6 +12,8 @@ from pipelines.store import Store
 class Context:
     recipe: Recipe
     store: Store
+    run_id: str
+    started: float  # when the command began, on the clock of files
     force: frozenset[str] = frozenset()  # stages to rebuild although they are cached
     cluster: Cluster | None = None
     models: dict[str, Path] = field(default_factory=dict)  # pretrained models by their name in the recipe

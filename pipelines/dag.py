@@ -14,6 +14,7 @@ from pipelines.invocation import STAGES, Invocation
 from pipelines.jobs import Job, known
 from pipelines.label_times import check_label_times
 from pipelines.overlap import Sharded
+from pipelines.preflight import TEXT_TASKS
 from pipelines.recipe import Recipe
 from pipelines.stages.catalog import Dataset, catalog_job
 from pipelines.stages.shards import shards_job
@@ -62,12 +63,17 @@ def declare(invocation: Invocation, context: Context, read: Callable[[Part], Dat
     recipe, last = context.recipe, STAGES.index(invocation.until)
     generated = (Node("demo", recipe.data.label, partial(demo_job, context)),) if context.generates_data else ()
     nodes = list(generated)
+    trains = recipe.pretrain.method != "none" or invocation.until == "shards"
+    uses_summaries = bool(TEXT_TASKS & set(recipe.tasks))
 
     def catalog(part: Part, *_demo: object) -> Job[Dataset]:
         return catalog_job(context, read(part))
 
     def shards(pretrains: bool, dataset: Dataset) -> Job[Sharded]:
-        videos, force = dataset.videos_to_shard(pretrains=pretrains), "shards" in context.force
+        videos, force = (
+            dataset.videos_to_shard(pretrains=pretrains, summaries=uses_summaries),
+            "shards" in context.force,
+        )
         job = shards_job(
             context.store, videos, recipe.shards, force=force, cluster=context.cluster, part=invocation.part
         )
@@ -78,7 +84,7 @@ def declare(invocation: Invocation, context: Context, read: Callable[[Part], Dat
 
     for fold, parts in experiments(recipe).items():
         catalogs = [Node("catalog", part.name, partial(catalog, part), generated) for part in parts]
-        sharded = [Node("shards", c.subject, partial(shards, c is catalogs[0]), (c,)) for c in catalogs]
+        sharded = [Node("shards", c.subject, partial(shards, trains and c is catalogs[0]), (c,)) for c in catalogs]
         nodes += catalogs + sharded
         if last >= STAGES.index("pretrain"):
             nodes += _model_nodes(context, fold, sharded, reevaluate=invocation.reevaluate)
@@ -107,7 +113,8 @@ def _model_nodes(context: Context, fold: int | None, sharded: list[Node], *, ree
 
     models = {checkpoint(share): share == 1 for share in shares}  # with whether to fine-tune it
     latest = list(models)[-1]
-    models[Node("control", "random-init", partial(pretrain.control_job, context), (latest,))] = shares[-1] == 1
+    for name in pretrain.control_names(context.recipe):
+        models[Node("control", name, partial(pretrain.control_job, context, name))] = shares[-1] == 1
     yield from (trained, *models)
     for data in sharded if context.recipe.evaluate_data else sharded[1:]:
         benchmark = Node(

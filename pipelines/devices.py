@@ -23,6 +23,11 @@ def card_ids(compute: ComputeSettings) -> list[str]:
     return [str(torch.cuda.get_device_properties(number).uuid) for number in range(count)][: compute.gpus]
 
 
+def local_ranks(compute: ComputeSettings) -> int:
+    """The training processes on this machine."""
+    return len(card_ids(compute)) or compute.cpu_ranks
+
+
 @contextmanager
 def all_cards(store: Store, compute: ComputeSettings) -> Iterator[None]:
     with ExitStack() as claims:

@@ -15,10 +15,11 @@ from pipelines.dag import Node, Part, declare, experiments
 from pipelines.demo.dataset import with_demo_root
 from pipelines.errors import StageError, is_out_of_space, is_transient
 from pipelines.files import write_json
-from pipelines.invocation import Invocation
+from pipelines.invocation import Invocation, under_torchrun
 from pipelines.jobs import Cluster, Job
 from pipelines.preflight import needed_models
 from pipelines.recipe import Recipe
+from pipelines.runs import RunFolder
 from pipelines.stages.catalog import Dataset, read_dataset
 from pipelines.store import Store
 
@@ -55,7 +56,10 @@ class Execution:
         models = needed_models(invocation, recipe, summaries=summaries)
 
         self.invocation = invocation
-        self.context = Context(recipe, store, frozenset(invocation.force), cluster, models, generates)
+        run_id = RunFolder.of(invocation).id
+        self.context = Context(
+            recipe, store, run_id, invocation.started, frozenset(invocation.force), cluster, models, generates
+        )
         self.nodes = declare(invocation, self.context, lambda part: read(part.name))
         self.outputs: dict[Node, Any] = {}
         self.outcomes: list[Outcome] = []
@@ -79,6 +83,8 @@ class Execution:
         started, status, path = time.monotonic(), "failed", None
         try:
             status, path = self._with_retries(node)
+        except FloatingPointError as error:
+            raise StageError(str(error)) from error
         except OSError as error:
             if not is_out_of_space(error):
                 raise
@@ -93,7 +99,8 @@ class Execution:
         return outcome
 
     def _with_retries(self, node: Node) -> tuple[str, str]:
-        for delay in RETRY_DELAYS_SEC:
+        # One rank cannot try again alone, since the others wait for it in a collective.
+        for delay in () if under_torchrun() else RETRY_DELAYS_SEC:
             try:
                 return self._build(node)
             except OSError as error:

@@ -142,6 +142,8 @@ class Extraction:
 
         def batches() -> Iterator[list[View]]:
             for number, request in requests:
+                if not self.force and self.store.find(request.spec):  # built by a run that this one waited for
+                    continue
                 video, windows = request.video, VideoWindows(request.windows)
                 taken.append((request, windows))
                 count = batch_clips(self.compute, encoder, device)

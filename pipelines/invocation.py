@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +12,10 @@ STAGES = ("demo", "catalog", "shards", "pretrain", "control", "features", "probe
 
 def default_workspace() -> Path:
     return Path(os.environ.get("MVP_WORKSPACE") or "workspace")
+
+
+def under_torchrun() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Invocation:
     force: tuple[str, ...] = ()  # stages to rebuild although they are cached
     part: tuple[int, int] | None = None  # shard only share i of n, counted from 0
     reevaluate: bool = False  # score the checkpoints that exist, and never pretrain
+    started: float = field(default_factory=time.time, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "workspace", (self.folder / self.workspace.expanduser()).resolve())

@@ -35,7 +35,7 @@ def plan(invocation: Invocation) -> dict[str, Any]:
     return {
         "run": RunFolder.of(invocation).id,
         "stages": stages,
-        "disk_bytes": sum(stage["disk_bytes"] for stage in stages),  # type: ignore[misc]
+        "disk_bytes": sum(stage["disk_bytes"] for stage in stages),
         "free_bytes": shutil.disk_usage(existing).free,
     }
 

@@ -43,12 +43,14 @@ def needed_models(invocation: Invocation, recipe: Recipe, *, summaries: bool) ->
     """Finds or downloads the pretrained models, and checks the settings that depend on them."""
     if not reaches(invocation, "pretrain"):
         return {}
-    from pipelines.training.dry_run import draw_a_batch, method_options  # loads torch
+    from pipelines.training.dry_run import check_finetuning, draw_a_batch, method_options  # loads torch
 
     for method in recipe.objectives:
         method_options(recipe, method)
-    if recipe.pretrain.method != "none":
+    if recipe.pretrain.method != "none" and not invocation.reevaluate:
         draw_a_batch(recipe)
+    if recipe.finetune.tasks:
+        check_finetuning(recipe)
     _check_frozen(recipe)
     models, encoder = {}, recipe.encoder
     fetch = invocation.command("fetch")

@@ -106,7 +106,7 @@ def _explain(model: type[BaseModel], fault: Any, prefix: str) -> str:
         for section in sections:
             if field := model.model_fields.get(section):
                 kinds = (field.annotation, *get_args(field.annotation))
-                model = next((kind for kind in kinds if hasattr(kind, "model_fields")), model)  # type: ignore[misc]
+                model = next((kind for kind in kinds if hasattr(kind, "model_fields")), model)  # type: ignore[assignment]
         return f"Unknown key {key}. {suggestion(last, model.model_fields)}"
     found = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
     return f"{key or 'Recipe'}: {fault['msg'].removeprefix('Value error, ')}{found}."

@@ -1,4 +1,4 @@
-"""Gathers what a run found as plain data, for the terminal, the report and `mvp forecast`. Paths start at the workspace."""
+"""What a run found, as plain data for the terminal, the report and `mvp forecast`. Paths start at the workspace."""
 
 import json
 import statistics
@@ -13,6 +13,7 @@ from pipelines.execution import Execution
 from pipelines.files import digest
 from pipelines.stages.evaluate import EVALUATIONS, MODEL, SUBMISSION, Scored
 from pipelines.store import FORMAT_VERSION, Artifact
+from pipelines.summary import is_control
 from pipelines.text import embedded_texts
 from pipelines.training.launch import CURVES
 
@@ -30,8 +31,7 @@ def gather(execution: Execution, run_id: str) -> Row:
         "run": run_id,
         "command": execution.invocation.command(),
         "recipe": recipe.model_dump(mode="json", exclude={"sweep"}),
-        "metrics": metrics + _means_over_folds(metrics),
-        "control_aggregator": execution.outputs_of("control")[0].facts["aggregator"],
+        "metrics": metrics + _means_over_folds(metrics) * _all_finished(scored),
         "details": found,
         "models": [_model(item, item.checkpoint, workspace) for item in scored if item.checkpoint and item.probes],
         "datasets": [
@@ -64,15 +64,15 @@ def gather(execution: Execution, run_id: str) -> Row:
 def _evaluations(execution: Execution, scored: Scored) -> Iterator[Row]:
     recipe, benchmark = execution.context.recipe, scored.benchmark
     facts = scored.checkpoint.facts if scored.checkpoint else {}
-    is_control = not facts or facts["method"].startswith("random-init")
-    step = None if is_control else facts["step"]
+    control = not facts or is_control(facts["method"])
+    step = None if control else facts["step"]
     for task, artifact in scored.evaluations.items():
         examples = benchmark.tasks[task].examples("val").fingerprint()
         shared = {
             "seed": recipe.seed,
             "coverage": benchmark.coverage,
             "generated": benchmark.data.dataset.settings.generated,
-            "overlap": "none" if is_control else benchmark.overlap,
+            "overlap": benchmark.overlap if not control or facts.get("imported_weights") else "none",
             "comparison": digest([examples, recipe.protocol.model_dump(mode="json")]),
         }
         for name, evaluation in json.loads((artifact.path / EVALUATIONS).read_bytes()).items():
@@ -83,6 +83,15 @@ def _evaluations(execution: Execution, scored: Scored) -> Iterator[Row]:
                 "classes": evaluation["classes"],
                 "samples": evaluation["samples"],
             }
+
+
+def _all_finished(scored: list[Scored]) -> bool:
+    """Whether every fold has its final checkpoint. A mean over folds at different stages would say nothing."""
+    shares: dict[str, set[str]] = {}
+    for item in scored:
+        if item.checkpoint and (share := item.checkpoint.manifest["settings"].get("share")):
+            shares.setdefault(item.benchmark.data.dataset.name, set()).add(share)
+    return all("1" in found for found in shares.values())
 
 
 def _means_over_folds(metrics: list[Row]) -> list[Row]:
@@ -121,6 +130,10 @@ def _model(scored: Scored, checkpoint: Artifact, workspace: Path) -> Row:
         "probes": {task: _relative(probe.path, workspace) for task, probe in (scored.probes or {}).items()},
         "evaluations": {task: _relative(artifact.path, workspace) for task, artifact in scored.evaluations.items()},
         "submissions": {task: _relative(path, workspace) for task, path in submissions.items() if path.exists()},
+        "contents": {
+            _relative(artifact.path, workspace): artifact.content
+            for artifact in (checkpoint, *(scored.probes or {}).values())
+        },
         "curves": json.loads(curves.read_bytes()) if curves.exists() else [],
     }
 

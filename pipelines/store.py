@@ -19,6 +19,7 @@ from pipelines.files import checksum, digest, flush_to_disk
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+COSTLY = ("checkpoint", "finetuned")  # a power cut may lose the last few of the others, which are soon made again
 LIBRARIES = ("mvp-forecast", "av", "numpy", "pyarrow", "torch", "transformers")
 
 log = logging.getLogger(__name__)
@@ -132,6 +133,9 @@ class Store:
                 manifest = _seal(draft, spec, facts, seconds=time.monotonic() - started)
                 discard(path)
                 draft.rename(path)
+                if spec.kind in COSTLY:
+                    for written in (path / MANIFEST, path, path.parent):
+                        flush_to_disk(written)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
             return Artifact(path, manifest)

@@ -81,15 +81,9 @@ def sweep(invocation: Invocation, call: Call = directly, cluster: Cluster | None
 
 
 def _merged_metrics(cells: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Cells share their controls, but the untrained network has the aggregator of the method beside it."""
-    aggregators = [cell["results"]["control_aggregator"] for cell in cells]
-    rows = {}
-    for cell, aggregator in zip(cells, aggregators, strict=True):
-        for row in cell["results"]["metrics"]:
-            differs = row["method"].startswith("random-init") and len(set(aggregators)) > 1
-            variant = f"{cell['variant']} aggregator={aggregator}".strip() if differs else cell["variant"]
-            rows[digest([row, variant])] = row | {"variant": variant}
-    return list(rows.values())
+    """Equal rows become one, since cells share their controls."""
+    rows = [row | {"variant": cell["variant"]} for cell in cells for row in cell["results"]["metrics"]]
+    return list({digest(row): row for row in rows}.values())
 
 
 def _after_shards(stages: tuple[str, ...]) -> tuple[str, ...]:

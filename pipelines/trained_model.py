@@ -82,9 +82,11 @@ def model_of(run: RunFolder) -> TrainedModel:
     dataset = next(dataset for dataset in results["datasets"] if dataset["name"] == model["dataset"])
 
     def stored(path: str) -> Path:
-        if not Artifact.open(run.workspace / path):
+        if not (artifact := Artifact.open(run.workspace / path)):
             raise DataError(f"{run.workspace / path} is gone or damaged. `{results['command']}` builds it again.")
-        return run.workspace / path
+        if model["contents"].get(path, artifact.content) != artifact.content:
+            raise DataError(f"{artifact.path} was rebuilt after the run was scored. Run `{results['command']}` again.")
+        return artifact.path
 
     probes = {task: stored(model["probes"][task]) / "probe.safetensors" for task in TASKS if task in model["probes"]}
     texts, vectors = [], None

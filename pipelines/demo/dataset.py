@@ -52,7 +52,8 @@ def write_dataset(root: Path, settings: DemoSettings) -> None:
     scripts = draw_scripts(np.random.default_rng(settings.seed))
     duration = settings.actions * ACTION_SEC
     (root / "v2/full_scale").mkdir(parents=True)
-    videos, narrations, encodings = [], {}, []
+    videos, encodings = [], []
+    narrations: dict[str, Any] = {}
     files: dict[str, Any] = {"fho_lta_taxonomy": {"verbs": list(VERBS), "nouns": list(NOUNS)}, "narration": narrations}
     with ThreadPoolExecutor(2) as threads:
         for split, count in (("train", settings.train_videos), ("val", settings.val_videos)):

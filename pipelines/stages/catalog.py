@@ -29,18 +29,20 @@ class Dataset:
     settings: DataSettings
     catalog: Catalog
 
-    def labelled_ids(self) -> set[str]:
+    def labelled_ids(self, *, summaries: bool) -> set[str]:
         videos = self.catalog.videos
         classified = videos.filter(pc.is_valid(videos["class_id"]))
-        tables = (self.catalog.segments, self.catalog.summaries, classified)
+        tables = [self.catalog.segments, classified, *[self.catalog.summaries] * summaries]
         return {video_id for table in tables for video_id in pc.unique(table["video_id"]).to_pylist()}
 
-    def videos_to_shard(self, *, pretrains: bool) -> pa.Table:
+    def videos_to_shard(self, *, pretrains: bool, summaries: bool) -> pa.Table:
         videos = self.catalog.videos.filter(pc.field("split") != "unused")
         return (
             videos
             if pretrains
-            else videos.filter(pc.field("video_id").isin(pa.array(list(self.labelled_ids()), "string")))
+            else videos.filter(
+                pc.field("video_id").isin(pa.array(list(self.labelled_ids(summaries=summaries)), "string"))
+            )
         )
 
 

@@ -41,7 +41,9 @@ def evaluate_job(
     def write(task: Task, folder: Path) -> dict[str, Any]:
         state, examples = load_file(probes[task.name].path / PROBE), benchmark.examples(task.name)
         evaluation = task.evaluate(state, features.of(examples["val"]), texts_of(context, task), seed=seed)
-        np.savez(folder / PREDICTIONS, keys=np.array(examples["val"].keys), **evaluation.predictions)
+        np.savez(
+            folder / PREDICTIONS, keys=np.array(examples["val"].keys), allow_pickle=False, **evaluation.predictions
+        )
         if len(examples.get("test", ())):
             submission = task.submission(state, features.of(examples["test"]), seed=seed)  # type: ignore[attr-defined]
             (folder / SUBMISSION).write_text(json.dumps(submission))

@@ -1,7 +1,7 @@
 """One pooled vector for each window that some task needs, cached per video."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from pipelines.store import Artifact, Spec
 from pipelines.windows import distinct_windows, positions, rows_by_video
 
 VERSION = 1
+CLUSTER_LOADERS = 4
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def _job(context: Context, benchmark: Benchmark, checkpoint: Artifact, needed: l
     requests = {}
     for number, rows in windows.items():
         video = shards.videos[benchmark.video_ids[number]]
-        inputs = {"weights": weights, "clips": video.content, "windows": hashlib.sha256(rows).hexdigest()}
+        inputs = {"weights": weights, "clips": video.content, "windows": hashlib.sha256(rows.tobytes()).hexdigest()}
         spec = Spec("features", VERSION, {"averaged": averaged}, inputs)
         requests[number] = VideoRequest(benchmark.video_ids[number], video, rows, spec)
     found = {number: artifact for number, request in requests.items() if (artifact := store.find(request.spec))}
@@ -89,5 +90,8 @@ def _extract(context: Context, extraction: Extraction, requests: list[VideoReque
         return
     size, compute = context.recipe.cluster.batch_videos, context.recipe.compute
     batches = [requests[start : start + size] for start in range(0, len(requests), size)]
-    for windows in context.cluster.map(extraction, batches, gpus=int(bool(compute.gpus or card_ids(compute)))):
+    gpus = int(bool(compute.gpus or card_ids(compute)))
+    if gpus and compute.loader_workers is None:  # each task would otherwise start one for every core of its node
+        extraction = replace(extraction, compute=compute.model_copy(update={"loader_workers": CLUSTER_LOADERS}))
+    for windows in context.cluster.map(extraction, batches, gpus=gpus):
         progress.advance(windows)

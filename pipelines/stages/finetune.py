@@ -19,7 +19,7 @@ from pipelines.files import digest
 from pipelines.jobs import Job, all_of
 from pipelines.stages.probe import PROBE, texts_of, training_inputs
 from pipelines.store import Artifact, Spec
-from pipelines.training.launch import Training, forget_training, run_training, training_name
+from pipelines.training.launch import Training, run_training, training_name
 
 VERSION = 1
 
@@ -67,8 +67,6 @@ def finetune_job(
     cached = not force and store.find(spec) is not None
 
     def run() -> tuple[dict[str, Artifact], Path]:
-        if force:
-            forget_training(store, {Fraction(1): spec})
         if not cached:
             sizes = [(stored[v].width, stored[v].height) if v in stored else (0, 0) for v in benchmark.video_ids]
             training = Finetuning(
@@ -81,6 +79,7 @@ def finetune_job(
                 seed=recipe.seed,
                 feed=PixelFeed(data.shards.index, benchmark.video_ids),
                 videos=len(video_ids),
+                force=force,
                 checkpoint=checkpoint,
                 averaged=averaged,
                 probe=probes[name].path,

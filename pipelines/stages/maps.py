@@ -46,12 +46,9 @@ def cache_maps(
 ) -> list[Path]:
     store, compute = context.store, context.recipe.compute
     specs = [Spec("maps", 1, identity, {"clips": shards.videos[video_id].content}) for video_id in video_ids]
-    missing = [number for number, spec in enumerate(specs) if not store.find(spec)]
-    if not missing:
-        return [store.path(spec.name) for spec in specs]
-    progress = Progress("Encoding clips", sum(shards.videos[video_ids[number]].clips for number in missing), "clips")
-
     with free_devices(store, compute, most=1) as (name,):
+        missing = [number for number, spec in enumerate(specs) if not store.find(spec)]
+        progress = Progress("Encoding clips", sum(shards.videos[video_ids[n]].clips for n in missing), "clips")
         device = torch.device(name)
         encoder.to(device)
         size = batch_clips(compute, encoder, device)

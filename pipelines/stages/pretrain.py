@@ -27,9 +27,9 @@ from pipelines.jobs import Job, artifact_job
 from pipelines.overlap import TRAINED_ON, Footage, Sharded, evaluated_elsewhere
 from pipelines.recipe import Recipe
 from pipelines.stages.maps import cache_maps, videos_that_fit
-from pipelines.store import Artifact, Spec
+from pipelines.store import MANIFEST, Artifact, Spec
 from pipelines.training.dry_run import method_options
-from pipelines.training.launch import Training, forget_training, run_training, training_name
+from pipelines.training.launch import Training, run_training, training_name
 
 VERSION = 1
 FINAL = Fraction(1)
@@ -62,6 +62,11 @@ class Pretraining(Training):
         return _write_checkpoint(folder, backbone, self.blueprint, self.method, self.trained_on)
 
 
+def control_names(recipe: Recipe) -> list[str]:
+    """Without the second, what a pretrained encoder already knew would be credited to the method."""
+    return ["random-init", *["as-loaded"] * bool(recipe.encoder.weights and recipe.pretrain.method != "none")]
+
+
 def published_shares(recipe: Recipe) -> list[Fraction]:
     count = 1 if recipe.pretrain.method == "none" else recipe.pretrain.checkpoints
     return [Fraction(number + 1, count) for number in range(count)]
@@ -73,8 +78,7 @@ def evaluated_shares(recipe: Recipe) -> list[Fraction]:
 
 def latest_checkpoints(context: Context, fold: int | None) -> Checkpoints:
     """What the latest training with these settings has published so far, even if the data has changed since."""
-    pointer = _pointer(context, fold)
-    names = json.loads(pointer.read_bytes()) if pointer.exists() else {}
+    names = next((json.loads(pointer.read_bytes()) for pointer in _pointers(context, fold) if pointer.exists()), {})
     for name in names.values():
         context.store.hold(name)
     found = {Fraction(share): Artifact.open(context.store.path(name)) for share, name in names.items()}
@@ -83,29 +87,29 @@ def latest_checkpoints(context: Context, fold: int | None) -> Checkpoints:
 
 def pretrain_job(context: Context, fold: int | None, data: Sharded, *transfers: Sharded) -> Job[Checkpoints]:
     recipe, store, method = context.recipe, context.store, context.recipe.pretrain.method
-    force = "pretrain" in context.force
     inputs = _weights_input(context)
     if method != "none":
         footage = _training_footage(data, transfers)
         video_ids = [video.video_id for video in footage]
         corpus = corpus_of(data, video_ids, recipe.shards.fps, labelled=objective_class(method).uses_labels)
         inputs["training clips"] = digest([data.shards.videos[video_id].content for video_id in video_ids])
-        inputs["redactions"] = hashlib.sha256(corpus.stretches).hexdigest()
-        inputs["labels"] = digest([hashlib.sha256(corpus.actions).hexdigest(), corpus.class_counts])
+        inputs["redactions"] = hashlib.sha256(corpus.stretches.tobytes()).hexdigest()
+        inputs["labels"] = digest([hashlib.sha256(corpus.actions.tobytes()).hexdigest(), corpus.class_counts])
     settings = _training_settings(recipe)
     specs = {s: Spec("checkpoint", VERSION, settings | {"share": str(s)}, inputs) for s in published_shares(recipe)}
     needed = evaluated_shares(recipe)
     store.hold(training_name(specs[FINAL]))
     found = {share: store.find(spec) for share, spec in specs.items()}
+    # Once per command, although cells of a sweep may share the checkpoint.
+    force = "pretrain" in context.force and not _is_newer(found[FINAL], context.started)
     cached = not force and all(found[share] for share in needed)
 
     def run() -> tuple[Checkpoints, Path]:
-        write_json(_pointer(context, fold), {str(share): spec.name for share, spec in specs.items()})
-        if force:
-            forget_training(store, specs)
-        if not cached and (method == "none" or not _train(context, data, footage, corpus, specs)):
+        for pointer in _pointers(context, fold):
+            write_json(pointer, {str(share): spec.name for share, spec in specs.items()})
+        if not cached and (method == "none" or not _train(context, data, footage, corpus, specs, force)):
             for share in needed:
-                store.build(specs[share], _untrained_writer(_blueprint(context, "mean"), "none"))
+                store.build(specs[share], _untrained_writer(_blueprint(context, "mean"), "none"), force=force)
         checkpoints = {share: store.require(specs[share]) for share in needed}
         return checkpoints, checkpoints[FINAL].path
 
@@ -113,17 +117,19 @@ def pretrain_job(context: Context, fold: int | None, data: Sharded, *transfers: 
     return Job(cached, run, {"checkpoint": specs[FINAL]}, preview=preview)
 
 
-def control_job(context: Context, checkpoint: Artifact) -> Job[Artifact]:
-    """The same network as the method's, with the weights that a random start gives."""
-    recipe = context.recipe
-    averaged = recipe.probe.features == "averaged"
-    aggregator = "mean" if averaged else checkpoint.facts["aggregator"]
-    settings = {"seed": recipe.seed, "encoder": _encoder_settings(recipe), "aggregator": aggregator}
-    inputs = _weights_input(context) if recipe.encoder.name == "hf" else {}  # its files give the architecture
-    write = _untrained_writer(replace(_blueprint(context, aggregator), load_weights=False), "random-init")
+def control_job(context: Context, name: str) -> Job[Artifact]:
+    """The same encoder, `random-init` or `as-loaded`. It has no trained aggregator, so its clips are averaged."""
+    recipe, loaded = context.recipe, name == "as-loaded"
+    settings = {"seed": recipe.seed, "encoder": _encoder_settings(recipe), "control": name}
+    inputs = _weights_input(context) if loaded or recipe.encoder.name == "hf" else {}  # its files give the architecture
+    write = _untrained_writer(replace(_blueprint(context, "mean"), load_weights=loaded), name)
     return artifact_job(
         context.store, Spec("checkpoint", VERSION, settings, inputs), write, force="control" in context.force
     )
+
+
+def _is_newer(checkpoint: Artifact | None, time: float) -> bool:
+    return checkpoint is not None and (checkpoint.path / MANIFEST).stat().st_mtime > time
 
 
 def _training_footage(data: Sharded, transfers: tuple[Sharded, ...]) -> list[Footage]:
@@ -135,7 +141,7 @@ def _training_footage(data: Sharded, transfers: tuple[Sharded, ...]) -> list[Foo
 
 
 def _train(
-    context: Context, data: Sharded, footage: list[Footage], corpus: Corpus, specs: dict[Fraction, Spec]
+    context: Context, data: Sharded, footage: list[Footage], corpus: Corpus, specs: dict[Fraction, Spec], force: bool
 ) -> bool:
     """Returns False if the method is optional and the videos cannot serve it."""
     recipe, method = context.recipe, context.recipe.pretrain.method
@@ -170,6 +176,7 @@ def _train(
         seed=recipe.seed,
         feed=feed,
         videos=len(video_ids),
+        force=force,
         blueprint=blueprint,
         method=method,
         options=options,
@@ -209,12 +216,13 @@ def _blueprint(context: Context, aggregator: str) -> Blueprint:
     return Blueprint(encoder, aggregator, context.recipe.seed)
 
 
-def _pointer(context: Context, fold: int | None) -> Path:
+def _pointers(context: Context, fold: int | None) -> list[Path]:
+    """By dataset, for other runs with these settings; and by run, for a recipe file whose `data` is edited later."""
     recipe = context.recipe
     data = recipe.data.model_dump(mode="json", exclude={"annotations", "folds"})
     shards = recipe.shards.model_dump(mode="json", include={"fps", "short_side"})
-    lineage = digest([_training_settings(recipe), recipe.encoder.weights, data, shards, sorted(recipe.transfer), fold])
-    return context.store.workspace / "latest" / f"training-{lineage}.json"
+    settings = [_training_settings(recipe), recipe.encoder.weights, shards, fold]
+    return [context.store.workspace / f"latest/training-{digest([settings, by])}.json" for by in (data, context.run_id)]
 
 
 def _untrained_writer(blueprint: Blueprint, method: str) -> Any:

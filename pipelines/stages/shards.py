@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from mvp.requests import CLIP_FRAMES
-from pipelines.errors import StageError
+from pipelines.errors import StageError, is_transient
 from pipelines.files import checksum, digest
 from pipelines.jobs import Cluster, Job
 from pipelines.loading.index import write_index
@@ -101,6 +101,8 @@ def _survey(
                 allowance -= source.size
                 rechecked = checksum(path)
         except OSError as error:
+            if is_transient(error):  # skipping the video would change the training set, and so restart training
+                raise
             settled.append(Outcome(video_id, None, fault=f"could not be read: {error.strerror}"))
             continue
         if rechecked:
@@ -134,6 +136,8 @@ def _build(orders: list[Order], settings: ShardSettings, cluster: Cluster | None
             yield from outcomes
         return
     for batch in cluster.map(shard_batch, list(_batches(orders))):
+        for path in (outcome.artifact.path for outcome in batch if outcome.artifact):
+            orders[0].store.hold(f"{path.parent.name}/{path.name}")  # NFS can lose what several nodes append
         progress.advance(sum(sizes[outcome.video_id] for outcome in batch) / 1e6)
         yield from batch
 

@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import shutil
 import uuid
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
@@ -16,11 +15,12 @@ import torch
 
 from mvp.config import SettingsError
 from mvp.objectives.base import Objective
-from pipelines.devices import all_cards, card_ids
+from pipelines.devices import all_cards, card_ids, local_ranks
 from pipelines.errors import StageError
 from pipelines.feeds import Feed
-from pipelines.store import Spec, Store, discard
-from pipelines.training.ranks import Ranks, join_ranks, launched
+from pipelines.invocation import under_torchrun
+from pipelines.store import Spec, Store
+from pipelines.training.ranks import Ranks, join_ranks
 from pipelines.training.settings import ComputeSettings, TrainingSettings
 from pipelines.training.signals import deferred_signals
 from pipelines.training.trainer import STATE, Trainer
@@ -41,6 +41,7 @@ class Training(ABC):
     seed: int
     feed: Feed
     videos: int
+    force: bool  # start afresh; each checkpoint stays until the new one takes its place
 
     @abstractmethod
     def objective(self) -> Objective: ...
@@ -59,17 +60,9 @@ def training_name(final: Spec) -> str:
     return f"training/{final.key}"
 
 
-def forget_training(store: Store, outputs: dict[Fraction, Spec]) -> None:
-    name = training_name(outputs[Fraction(1)])
-    with store.locked(name):
-        shutil.rmtree(store.workspace / name, ignore_errors=True)
-        for spec in outputs.values():
-            discard(store.path(spec.name))
-
-
 def run_training(training: Training) -> None:
-    processes = len(card_ids(training.compute)) or training.compute.cpu_ranks
-    if launched() or processes == 1:
+    processes = local_ranks(training.compute)
+    if under_torchrun() or processes == 1:
         return _train_rank(training)
 
     from torch.distributed.elastic.multiprocessing import SignalException
@@ -85,6 +78,7 @@ def run_training(training: Training) -> None:
         rdzv_endpoint="localhost:0",
         local_addr="localhost",
         max_restarts=0,
+        signals_to_handle="SIGTERM,SIGINT",  # by default also SIGHUP, which would undo nohup
     )
     with deferred_signals() as signals:
         try:
@@ -113,20 +107,23 @@ def _spawned_rank(training: Training, threads: int) -> Exception | None:
 
 def _train_rank(training: Training) -> None:
     store, cuda = training.store, bool(card_ids(training.compute))
-    ranks = join_ranks(cuda=cuda)
+    ranks, state = join_ranks(cuda=cuda), store.workspace / training.name / STATE
     with ExitStack() as claims:
         if ranks.leads:
             claims.enter_context(store.locked(training.name))
+            if training.force:
+                state.unlink(missing_ok=True)
         ranks.wait()
         if ranks.local_rank == 0:
             claims.enter_context(all_cards(store, training.compute))
         ranks.wait()
         # Twice at most: a state that is past a missing checkpoint is finished first, then that one is made again.
-        while missing := _missing(training, ranks):
+        missing = sorted(training.needed) if training.force else _missing(training, ranks)
+        while missing:
             _train_towards(training, missing, torch.device(f"cuda:{ranks.local_rank}" if cuda else "cpu"), ranks)
-            ranks.wait()
+            missing = _missing(training, ranks)
         if ranks.leads:
-            (store.workspace / training.name / STATE).unlink(missing_ok=True)
+            state.unlink(missing_ok=True)
 
 
 def _missing(training: Training, ranks: Ranks) -> list[Fraction]:
@@ -158,7 +155,13 @@ def _train_towards(training: Training, missing: list[Fraction], device: torch.de
     def publish(step: int) -> None:
         for share in steps:
             if steps[share] == step:
-                training.store.build(training.outputs[share], write)
+                training.store.build(training.outputs[share], write, force=training.force)
 
     trainer.resume(latest_step=steps[missing[-1]] - 1)
-    trainer.train(training.title, set(steps.values()), publish)
+    try:
+        trainer.train(training.title, set(steps.values()), publish)
+    except torch.OutOfMemoryError as error:
+        raise StageError(
+            f"A step of {trainer.clips_per_step} clips does not fit in the memory of {ranks.count} GPU(s). Set "
+            "compute.checkpoint_activations=true; if that is not enough, raise `accumulate` or lower `batch_size`."
+        ) from error

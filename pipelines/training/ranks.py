@@ -9,12 +9,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from pipelines.invocation import under_torchrun
+
 # Ranks wait this long for one that is still sharding, or that waits for a lock or a card.
 PATIENCE = timedelta(days=7)
-
-
-def launched() -> bool:
-    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Ranks:
 
 @cache
 def join_ranks(*, cuda: bool) -> Ranks:
-    if not launched() or os.environ["WORLD_SIZE"] == "1":
+    if not under_torchrun() or os.environ["WORLD_SIZE"] == "1":
         return Ranks()
     local_rank = int(os.environ["LOCAL_RANK"])
     if cuda:

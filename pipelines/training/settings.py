@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from mvp.config import Settings
+from mvp.config import Settings, SettingsError
 
 
 class TrainingSettings(Settings):
@@ -25,6 +25,16 @@ class TrainingSettings(Settings):
         if self.clip_budget and self.epochs:
             raise ValueError("set clip_budget or epochs, not both")
         return self
+
+    def part_size(self, ranks: int) -> int:
+        """The samples of one forward pass, over all ranks."""
+        size = self.batch_size // self.accumulate
+        if size % ranks:
+            raise SettingsError(
+                f"batch_size / accumulate is {size}, which {ranks} ranks cannot share equally. "
+                "Change batch_size or compute.gpus."
+            )
+        return size
 
     def optimisation(self) -> dict[str, Any]:
         """The settings that decide the weights."""

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pipelines.invocation import under_torchrun
+
 
 @contextmanager
 def deferred_signals() -> Iterator[list[int]]:
@@ -13,7 +15,8 @@ def deferred_signals() -> Iterator[list[int]]:
     received: list[int] = []
 
     def note(number: int, _frame: Any) -> None:
-        if number == signal.SIGINT and number in received:
+        # Ranks get one Ctrl-C twice, from the terminal and from their launcher.
+        if number == signal.SIGINT and number in received and not under_torchrun():
             raise KeyboardInterrupt
         received.append(number)
 

@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mvp.config import SettingsError
 from mvp.objectives.base import Objective
 from mvp.requests import CLIP_FRAMES, Sample, View
 from pipelines.devices import autocast, loader_workers
@@ -55,12 +54,7 @@ class Trainer:
     ranks: Ranks
 
     def __post_init__(self) -> None:
-        self.part_size = self.settings.batch_size // self.settings.accumulate
-        if self.part_size % self.ranks.count:
-            raise SettingsError(
-                f"batch_size / accumulate is {self.part_size}, which {self.ranks.count} ranks cannot share equally. "
-                "Change batch_size or compute.gpus."
-            )
+        self.part_size = self.settings.part_size(self.ranks.count)
         frames = sum(len(view.frames) for sample in self._draw(0, 0) for view in sample.views)
         self.clips_per_step = frames * self.settings.accumulate // CLIP_FRAMES
         self.steps = self._count_steps()
@@ -68,7 +62,7 @@ class Trainer:
         self.points: list[dict[str, float]] = []
         self.model = self._wrapped_model()
         self.weights = [weight for weight in self.objective.parameters() if weight.requires_grad]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [weight for weight in self.weights if weight.ndim > 1]},
             {"params": [weight for weight in self.weights if weight.ndim <= 1], "weight_decay": 0.0},
         ]

@@ -110,6 +110,8 @@ def watched() -> Iterator[None]:
 
 def serve(descriptor: int, parent: int) -> None:
     connection, sending = Connection(descriptor), threading.Lock()
+    # A scheduler signals every process of a job, and the trainer needs its batch to reach the step that it saves.
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
 
     def report() -> None:
         while os.getppid() == parent:

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -5,9 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from data_specs.errors import DataError
+from pipelines import execution
 from pipelines.api import execute, run
+from pipelines.forecast import forecast
 from pipelines.invocation import Invocation
 from pipelines.plan import plan
+from pipelines.sources import Source
+from pipelines.training import trainer
 from tests.videos import write_video
 
 
@@ -88,6 +94,39 @@ def test_lost_shards_are_rebuilt_and_nothing_else_is(demo_run, workspace, rerun)
 def test_force_rebuilds_a_stage_and_equal_results_stay_cached_after_it(demo_run, workspace):
     result = execute(Invocation("demo", demo_run.overrides, workspace, force=("pretrain",)))
     assert built(result) == {"pretrain"}
+
+
+def test_a_passing_read_fault_is_retried_and_retrains_nothing(rerun, monkeypatch):
+    faults, glance = [OSError(errno.ESTALE, "Stale file handle")], Source.glance
+
+    def flaky(store, path):
+        if path.name == "train-0000.mp4" and faults:
+            raise faults.pop()
+        return glance(store, path)
+
+    monkeypatch.setattr(Source, "glance", flaky)
+    monkeypatch.setattr(execution, "RETRY_DELAYS_SEC", (0,))
+    assert built(rerun()) == set() and not faults
+
+
+def test_imported_weights_get_a_control_of_their_own(demo_run, rerun):
+    weights = next(Path(stage.path) for stage in demo_run.result.stages if stage.name == "pretrain")
+    result = rerun(f"encoder.weights={weights / 'backbone.safetensors'}", "tasks=order_agnostic")
+    assert {row["method"]: row["overlap"] for row in result.metrics} == {
+        "mvp": "overlap unknown",
+        "as-loaded": "overlap unknown",
+        "random-init": "none",
+        "blind": "none",
+    }
+
+
+def test_a_forecast_refuses_weights_that_were_rebuilt_after_their_probes(demo_run, workspace, root, monkeypatch):
+    monkeypatch.setattr(trainer, "learning_rate", lambda *_: 0.1)  # as on a GPU, the rebuild comes out differently
+    assert (
+        execute(Invocation("demo", demo_run.overrides, workspace, until="pretrain", force=("pretrain",))).error is None
+    )
+    with pytest.raises(DataError, match="rebuilt after the run was scored"):
+        forecast("demo", root / "v2/full_scale/val-0000.mp4", workspace=workspace)
 
 
 def test_plan_runs_nothing(demo_run, tmp_path):

@@ -70,9 +70,12 @@ def test_a_run_killed_in_three_stages_ends_as_an_unbroken_one(tmp_path, unbroken
 
 @pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.acceptance)])
 def test_sigterm_saves_the_training_state_first(tmp_path, ranks):
-    process = start(tmp_path, *SHORT, "pretrain.steps=100000", f"compute.cpu_ranks={ranks}")
+    loading = ("compute.loader_workers=1", "pretrain.batch_size=16", "pretrain.accumulate=8")
+    process = start(tmp_path, *SHORT, *loading, "pretrain.steps=100000", f"compute.cpu_ranks={ranks}")
     wait_for(process, tmp_path, "training/*/tensorboard/*")
-    process.terminate()
+    time.sleep(2)  # until the loaders are at work
+    for member in (*psutil.Process(process.pid).children(recursive=True), process):  # as a scheduler does
+        member.terminate()
     process.communicate(timeout=60)
     assert process.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
     assert torch.load(next(tmp_path.glob("training/*/state.pt")), weights_only=True)["step"] >= 1

@@ -60,6 +60,8 @@ def test_steps_replace_the_length_of_the_recipe():
         ("demo probe.text_model=/no/such/folder", "mvp fetch demo"),
         ("demo pretrain.method=cvrl encoder.frozen=true", "trains the encoder"),
         ("demo pretrain.method=mvp-centred pretrain.batch_size=6", "a multiple of 4"),
+        ("demo compute.cpu_ranks=3 compute.gpus=0", "3 ranks cannot share"),
+        ("demo finetune.tasks=summary encoder.frozen=true", "encoder.frozen=false"),
         ("epic100", "data.root=DIR"),
         ("epic100 data.root=/no/such/folder", "does not exist"),
         ("epic1000", "Did you mean epic100?"),

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 from pipelines.api import execute
 from pipelines.history import read_history, record
@@ -58,6 +59,15 @@ def test_a_training_video_that_moves_to_validation_is_left_out_and_reported(demo
         ("1 videos left out", 0.75)
     }
     assert any("train-0000" in note for note in after.notes)
+
+
+def test_the_checkpoint_is_found_after_the_recipe_file_moves_its_data(demo_run, workspace, tmp_path):
+    recipe, root = tmp_path / "mine.yaml", next((workspace / "demo").iterdir())
+    invocation = Invocation(str(recipe), (*demo_run.overrides, "tasks=order_agnostic"), workspace)
+    recipe.write_text(f"extends: demo\ndata: {{root: {root}}}")
+    execute(replace(invocation, until="pretrain"))
+    recipe.write_text(f"extends: demo\ndata: {{root: {shutil.move(root, tmp_path / 'moved')}}}")
+    assert "mvp" in {row["method"] for row in execute(replace(invocation, reevaluate=True)).metrics}
 
 
 def test_only_a_worse_comparable_score_is_a_drop(tmp_path):

@@ -39,14 +39,6 @@ def test_a_failed_cell_does_not_stop_the_others(demo_run, workspace):
     assert result.report.exists()
 
 
-def test_controls_of_different_networks_are_told_apart(demo_run, workspace):
-    result = sweep(
-        Invocation("demo", (*demo_run.overrides, "tasks=order_agnostic", "pretrain.method=mvp,cvrl"), workspace)
-    )
-    rows = [(row["method"], row["variant"]) for row in result.metrics if row["metric"] == "map_mean"]
-    assert len(rows) == len(set(rows)) == 5
-
-
 def test_a_typo_in_the_last_cell_is_found_before_the_first_runs(tmp_path):
     with pytest.raises(SettingsError, match="cvlr"):
         sweep(Invocation("demo", ("pretrain.method=mvp,cvlr",), tmp_path))

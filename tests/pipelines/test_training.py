@@ -1,5 +1,6 @@
 import errno
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -60,10 +61,12 @@ def test_the_schedule_equals_torchs_warm_up_and_cosine():
 
 @pytest.mark.parametrize("method", ["mvp", "lstcl"])  # the second has a momentum branch and BatchNorm
 def test_ctrl_c_saves_and_the_rerun_ends_with_the_same_weights(pretrain, monkeypatch, method):
-    unbroken = weights(pretrain(f"pretrain.method={method}"))
+    finished = pretrain(f"pretrain.method={method}")
+    unbroken = weights(finished)
     steps = after_step(monkeypatch, lambda trainer: trainer.step == 2 and signal.raise_signal(signal.SIGINT))
+    shutil.rmtree(finished.stages[-1].path)
     with pytest.raises(KeyboardInterrupt):
-        pretrain(f"pretrain.method={method}", force=("pretrain",))
+        pretrain(f"pretrain.method={method}")
     assert weights(pretrain(f"pretrain.method={method}")) == unbroken
     assert steps == [1, 2, 3, 4, 5, 6]
 
@@ -92,6 +95,16 @@ def test_a_passing_fault_is_retried_from_the_saved_state(pretrain, monkeypatch):
     steps = after_step(monkeypatch, fail_once)
     assert pretrain().error is None
     assert steps == [1, 2, 3, 4, 5, 4, 5, 6]
+
+
+def test_a_forced_training_that_fails_keeps_the_old_checkpoint(pretrain, monkeypatch):
+    def run_out(trainer):
+        raise torch.OutOfMemoryError
+
+    before = weights(pretrain())
+    after_step(monkeypatch, run_out)
+    assert "compute.checkpoint_activations" in str(pretrain(force=("pretrain",)).error)
+    assert weights(pretrain()) == before
 
 
 def test_a_clip_budget_sets_the_steps(pretrain):

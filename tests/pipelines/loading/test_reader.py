@@ -102,7 +102,7 @@ def test_a_moved_workspace_works_and_a_damaged_shard_is_an_error(shards, tmp_pat
 
 def test_the_index_finds_clips_in_any_shard_of_a_video(tmp_path):
     places = np.array([[0, 512, 70], [0, 2**28, 80], [1, 512, 90]])
-    write_index(tmp_path / "clips.parquet", [("é", ["x.tar", "y.tar"], places), ("b", ["z.tar"], places[:1])])
+    write_index(tmp_path / "clips.parquet", [("b", ["z.tar"], places[:1]), ("é", ["x.tar", "y.tar"], places)])
     index = ClipIndex(tmp_path / "clips.parquet")
     assert [index.locate(*clip) for clip in [("é", 1), ("é", 2), ("b", 0)]] == [
         (tmp_path / "x.tar", 2**28, 80),
