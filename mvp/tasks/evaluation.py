@@ -34,19 +34,20 @@ class Evaluation:
 
 
 class Population:
-    """Some of the evaluation examples, with bootstrap resamples of their videos or groups."""
+    """Some of the evaluation examples, with a Bayesian bootstrap of their videos or groups."""
 
     def __init__(self, examples: Examples, rows: np.ndarray, suffix: str = "", note: str = "") -> None:
         self.rows, self.suffix = rows, suffix
         names, self.units = np.unique(examples.units[rows], return_inverse=True)
         # A fixed seed: every method meets the same resamples. The first column is the data as it is.
-        draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), RESAMPLES)
+        # No weight is zero. Drawing whole videos would lose the rarest classes, and mAP would rise without them.
+        draws = np.random.default_rng(0).dirichlet(np.ones(len(names)), RESAMPLES) * len(names)
         self.weights = np.column_stack([np.ones(len(names)), draws.T])
         self.rule = f"{examples.rule}; {(~examples.visible[rows]).sum()} blind fallbacks{note}"
 
     def score(self, metric: str, values: np.ndarray, note: str) -> Score:
         """`values` has the metric under each column of the weights."""
-        low, high = np.nanpercentile(values[1:], [2.5, 97.5]).tolist() if len(self.weights) > 1 else (None, None)
+        low, high = np.percentile(values[1:], [2.5, 97.5]).tolist() if len(self.weights) > 1 else (None, None)
         return Score(metric + self.suffix, float(values[0]), len(self.rows), low, high, f"{self.rule}; {note}")
 
     def mean(self, metric: str, per_example: np.ndarray, note: str) -> Score:
@@ -93,9 +94,9 @@ def precision_scores(
                 parts |= {"_frequent": present & labels.frequent[kind], "_rare": present & ~labels.frequent[kind]}
             for part, chosen in parts.items():
                 if chosen.any():
-                    mean = np.ma.masked_invalid(precisions[chosen]).mean(axis=0).filled(np.nan)
+                    mean = precisions[chosen].mean(axis=0)
                     scores.append(some.score(f"map_{kind}{part}", mean, f"{note}{chosen.sum()} classes"))
-            means.append(np.nanmean(precisions[present], axis=0))
+            means.append(precisions[present].mean(axis=0))
             if not some.suffix:
                 classes += class_rows(kind, labels, precisions[:, 0], positive.sum(axis=0))
         scores.append(some.score("map_mean", np.mean(means, axis=0), f"{note}mean of verbs and nouns"))

@@ -49,7 +49,7 @@ def average_precisions(scores: np.ndarray, positive: np.ndarray, units: np.ndarr
             np.bincount(chosen, minlength=(len(thresholds) + 1) * len(weights)).reshape(-1, len(weights))[:-1] @ weights
             for chosen in (cells[hits], cells)
         )
-        precision = found.cumsum(axis=0) / np.maximum(ranked.cumsum(axis=0), 1)
+        precision = found.cumsum(axis=0) / np.maximum(ranked.cumsum(axis=0), 1e-12)
         total = found.sum(axis=0)
         np.divide((precision * found).sum(axis=0), total, out=result[column], where=total > 0)
     return result

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import editdistance
 import numpy as np
 import pytest
@@ -44,8 +46,8 @@ def test_average_precision_equals_scikit_learn_with_ties_and_weights(seed, level
     rng = np.random.default_rng(seed)
     scores, positive = rng.integers(levels, size=(30, 3)).astype(float), rng.random((30, 3)) < 0.3
     positive[0], positive[:, 2] = True, False
-    units, weights = rng.integers(4, size=30), rng.integers(0, 3, (4, 1)).astype(float)
-    weights[units[0]] = 1
+    units, weights = rng.integers(4, size=30), rng.choice([0, 0.1, 2], (4, 1))
+    weights[units[0]] = 0.3
     ours = average_precisions(scores, positive, units, weights)[:, 0]
     theirs = [average_precision_score(positive[:, c], scores[:, c], sample_weight=weights[units, 0]) for c in (0, 1)]
     np.testing.assert_allclose(ours[:2], theirs)
@@ -91,3 +93,14 @@ def test_a_mean_weighs_each_example_once_and_its_interval_resamples_videos():
     assert overall.high - overall.low == pytest.approx(2 * 1.96 * standard_error, rel=0.2)
     assert (unseen.metric, unseen.examples, unseen.low) == ("x_unseen", 12, None)
     assert unseen.value == pytest.approx(per_video[24])
+
+
+def test_intervals_of_map_hold_their_score_when_most_classes_are_rare():
+    task, rng, classes = task_for("order_agnostic", scripted(val=30)), np.random.default_rng(0), 300
+    examples = task.examples("val")
+    positive = rng.random((len(examples), classes)) < 0.5 / np.arange(1, classes + 1) ** 1.2
+    examples = replace(examples, targets={"verb_set": positive}, unseen=np.zeros(len(examples), bool))
+    labels = replace(task.labels, names={"verb": list(map(str, range(classes)))})
+    for logits in (np.zeros(positive.shape), rng.normal(size=positive.shape) + positive):
+        scores, _ = precision_scores(examples, {"verb": logits}, labels)
+        assert scores and all(score.low <= score.value <= score.high for score in scores)
