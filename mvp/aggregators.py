@@ -24,7 +24,7 @@ def time_codes(length: int, width: int, device: torch.device) -> Tensor:
 
 class Mean(nn.Module):
     def forward(self, regions: Tensor) -> Tensor:
-        return regions.mean(1)
+        return regions.mean(1, dtype=torch.float32)
 
 
 class TimeAttention(nn.Module):
@@ -61,7 +61,7 @@ class ClipAttention(TimeAttention):
     """CPC's context: the same layer over one pooled vector per clip."""
 
     def forward(self, regions: Tensor) -> Tensor:
-        return super().forward(regions.mean((2, 3, 4), keepdim=True))
+        return super().forward(regions.mean((2, 3, 4), keepdim=True, dtype=torch.float32))
 
 
 def orthogonal(layer: nn.Linear) -> nn.Linear:

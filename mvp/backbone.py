@@ -1,5 +1,6 @@
 """What pretraining leaves behind: an encoder and the aggregator that was trained with it."""
 
+import torch
 from torch import Tensor, nn
 
 from mvp.aggregators import AGGREGATORS
@@ -21,5 +22,8 @@ class Backbone(nn.Module):
         return self.encoder(clips.flatten(0, 1)).unflatten(0, clips.shape[:2])
 
     def pool(self, regions: Tensor) -> Tensor:
-        """The maps (B, clips, L, H, W, D) of any number of clips, oldest first, to the probe feature (B, D)."""
-        return self.aggregator(regions).mean((1, 2, 3))
+        """The maps (B, clips, L, H, W, D) of any number of clips, oldest first, to the probe feature (B, D).
+
+        It is float32 under autocast too: features can differ between clips by less than bfloat16 resolves.
+        """
+        return self.aggregator(regions).mean((1, 2, 3), dtype=torch.float32)

@@ -1,21 +1,49 @@
 """End-to-end fine-tuning: the backbone and a task's head learn together, starting from the fitted probe.
 
 Starting there rather than from a new head is our choice: a random head's first gradients distort good features.
+
+With BatchNorm, the probe's means and scales are those of features under running statistics. Training sees features
+under batch statistics, which for an untrained encoder lie thousands of scales away. So the head's input is then
+standardised as the encoder's layers are: by the batch in training, and by running statistics afterwards.
 """
 
 import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from mvp.backbone import Backbone
 from mvp.config import Settings, SettingsError
 from mvp.crops import resized_crop, scale_jitter_crop
-from mvp.objectives.base import Objective, Step, check_batch
+from mvp.distributed import gather, joint_rows
+from mvp.objectives.base import Objective, Step
 from mvp.requests import CLIP_FRAMES, Corpus, Sample, View
 from mvp.tasks.base import State, Task
+from mvp.tasks.heads import Head
 from mvp.tasks.recognition import Recognition
 
 CROP_AREA, CROP_ASPECT = (0.2, 1.0), (3 / 4, 4 / 3)  # for recognition, as in time-equivariant pretraining
+VARIANCE_FLOOR = 1e-8
+
+
+class BatchMoments(nn.Module):
+    """Takes over a head's standardisation of features, and does it over the joint batch of all ranks."""
+
+    def __init__(self, head: Head) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(head["feature_mean"].clone())
+        self.variance = nn.Buffer(head["feature_scale"].square())
+        head["feature_mean"].zero_()
+        head["feature_scale"].fill_(1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        joint = F.batch_norm(gather(features), self.mean, self.variance, training=self.training, eps=VARIANCE_FLOOR)
+        return joint[joint_rows(features)]
+
+    def state(self) -> State:
+        scale = (self.variance + VARIANCE_FLOOR).sqrt()
+        return {"head.feature_mean": self.mean.cpu().clone(), "head.feature_scale": scale.cpu()}
 
 
 class FineTune(Objective):
@@ -38,11 +66,14 @@ class FineTune(Objective):
         corpus = Corpus(sizes, np.empty((0, 3), int), np.empty((0, 5), int), may_flip=may_flip)
         super().__init__(backbone, Settings(), corpus)
         self.task, self.fitted, self.head = task, state, task.head(state)
+        batch_normed = not backbone.encoder.frozen and any(isinstance(part, _BatchNorm) for part in backbone.modules())
+        self.moments = BatchMoments(self.head) if batch_normed else None
         self.examples = task.examples("train")[task.examples("train").visible]
         self.targets = task.view_targets(self.examples, text_vectors)
 
     def sample(self, rng: np.random.Generator, count: int) -> list[Sample]:
-        check_batch(count, least=1, reason="it is empty")
+        if self.moments and count < 2:
+            raise SettingsError("BatchNorm needs two examples. Make finetune.batch_size / accumulate at least 2.")
         examples, views = self.examples, len(self.examples.crops)
         rows = rng.choice(len(examples), count, replace=count > len(examples))
         return [
@@ -72,8 +103,8 @@ class FineTune(Objective):
     def forward(self, clips: Tensor, targets: dict[str, Tensor]) -> Step:
         features = self.backbone.pool(self.backbone.encode(clips))
         with torch.autocast(features.device.type, enabled=False):
-            return Step(self.head.loss(features.float(), targets), {})
+            return Step(self.head.loss(self.moments(features) if self.moments else features, targets), {})
 
     def probe_state(self) -> State:
         """For `Task.evaluate`, with features of the fine-tuned backbone. The candidate rule stays as it was tuned."""
-        return self.fitted | self.head.state()
+        return self.fitted | self.head.state() | (self.moments.state() if self.moments else {})

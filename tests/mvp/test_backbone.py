@@ -59,3 +59,16 @@ def test_the_mean_has_no_weights():
 def test_an_unknown_aggregator_is_refused():
     with pytest.raises(SettingsError, match="attention"):
         Backbone(Patches(), "lstm")
+
+
+@pytest.mark.parametrize("aggregator", AGGREGATORS)
+def test_the_feature_is_float32_under_autocast(aggregator):
+    with torch.autocast("cpu", torch.bfloat16):
+        assert Backbone(Patches(), aggregator).pool(torch.randn(2, 3, 2, 2, 3, 12).bfloat16()).dtype == torch.float32
+
+
+def test_averaging_keeps_differences_that_bfloat16_would_round_away():
+    regions = (10 + torch.randn(2, 3, 2, 2, 3, 12)).bfloat16()
+    with torch.autocast("cpu", torch.bfloat16):
+        features = Backbone(Patches(), "mean").pool(regions)
+    torch.testing.assert_close(features, regions.float().flatten(1, 4).mean(1))
