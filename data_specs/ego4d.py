@@ -31,6 +31,8 @@ class Source(NamedTuple):
     video: Video
     video_uid: str
     origin_sec: float
+    first_frame: int
+    fps: float
 
     def cut(self, start_sec: float, end_sec: float) -> tuple[float, float]:
         """The part of a stretch that this file holds, in the file's time. Empty if the end is not after the start."""
@@ -44,6 +46,9 @@ def read(reading: Reading) -> Catalog:
     sources, notes = _sources(reading, download, actions)
     if repeats := len(actions) - len(actions.group_by(["clip_uid", "action_index"]).aggregate([])):
         notes.append(f"{repeats:,} actions repeat an action_idx of their clip. They are kept, as in the official code.")
+    tested = [source.video.path for source in sources.values() if source.video.split == "test"]
+    if reading.need_videos and tested and not any(tested):
+        notes.append("A challenge submission is written only once some of the test videos are on disk.")
     summaries = schemas.SUMMARIES.empty_table()
     if reading.summaries:
         narration = download.annotations / "narration.json"
@@ -138,7 +143,7 @@ def _source(
         split = "unused" if evaluated or video_uid.startswith("grp-") else "train"
     crop = LEFT_VIEW if metadata.get("stereo") else None
     video = Video(uid, path, split, f"ego4d/{video_uid}", metadata.get("participant"), duration, crop=crop)
-    source = Source(video, video_uid, origin)
+    source = Source(video, video_uid, origin, clip["start_frame"] if clip else 0, metadata["fps"])
     redacted = sorted(source.cut(**span) for span in metadata["redacted"])
     return source._replace(video=video._replace(redacted=[(start, end) for start, end in redacted if end > start]))
 
@@ -146,9 +151,12 @@ def _source(
 def _segments(actions: pa.Table, sources: dict[str, Source]) -> pa.Table:
     ids = pa.array(sources, pa.string())
     position = pc.coalesce(pc.index_in(actions["video_uid"], ids), pc.index_in(actions["clip_uid"], ids))
-    origins = np.array([source.origin_sec for source in sources.values()])[position.to_numpy()]
+    placings = np.reshape([(source.origin_sec, source.first_frame, source.fps) for source in sources.values()], (-1, 3))
+    origins, first_frames, rates = placings[position.to_numpy()].T
     columns = {name: actions[name] for name in ("action_index", "split", "verb", "noun")}
     times = {name: np.maximum(actions[name].to_numpy() - origins, 0).round(6) for name in ("start_sec", "end_sec")}
+    for edge in ("start", "end"):
+        times[f"sequence_{edge}_sec"] = (actions[f"{edge}_frame"].to_numpy() - first_frames) / rates
     return pa.table(
         {"video_id": ids.take(position), "sequence_id": actions["clip_uid"], **columns, **times}, schemas.SEGMENTS
     )

@@ -61,7 +61,7 @@ def video_table(videos: Iterable[Video]) -> pa.Table:
 def segment_table(actions: dict[str, list[Action]], splits: dict[str, str]) -> pa.Table:
     """One sequence per video, ordered by start, then end, then as given."""
     rows = (
-        (video_id, video_id, index, splits[video_id], *action)
+        (video_id, video_id, index, splits[video_id], *action, None, None)
         for video_id in sorted(actions)
         for index, action in enumerate(sorted(actions[video_id], key=lambda action: action[:2]))
     )

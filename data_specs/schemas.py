@@ -28,6 +28,8 @@ SEGMENTS = pa.schema(
         ("end_sec", pa.float64()),
         ("verb", pa.int32()),  # null in the test split
         ("noun", pa.int32()),
+        ("sequence_start_sec", pa.float64()),  # null where the sequence is the video
+        ("sequence_end_sec", pa.float64()),
     ]
 )
 

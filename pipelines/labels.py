@@ -62,6 +62,8 @@ def labels_of(
         actions=Actions(
             **action_times,
             sequence=_numbers(sequences.indices),
+            sequence_start=segments["sequence_start_sec"].to_numpy(),
+            sequence_end=segments["sequence_end_sec"].to_numpy(),
             index=_numbers(segments["action_index"]),
             split=_strings(segments["split"]),
             verb=_numbers(segments["verb"]),

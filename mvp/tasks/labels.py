@@ -18,6 +18,8 @@ class Actions(Stretches):
     """Sorted by sequence, then by index."""
 
     sequence: np.ndarray  # rows of Labels.sequence_ids
+    sequence_start: np.ndarray  # NaN where the sequence is the video
+    sequence_end: np.ndarray
     index: np.ndarray
     split: np.ndarray
     verb: np.ndarray  # -1 in the test split

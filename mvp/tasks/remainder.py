@@ -16,11 +16,11 @@ class Remainder(OrderAgnostic):
         return f"{MIN_ACTIONS} labelled actions on each side of a cut"
 
     def extent(self, rows: np.ndarray) -> tuple[float, float]:
-        """A sequence that is its video spans all of it; one that is a part spans its actions."""
+        """An Ego4D clip has its own bounds, whichever file holds it. Any other sequence spans its video."""
         labels, actions = self.labels, self.labels.actions
         video, last_end = actions.video[rows[0]], actions.end[rows].max()
-        if labels.sequence_ids[actions.sequence[rows[0]]] != labels.video_ids[video]:
-            return actions.start[rows].min(), last_end
+        if not np.isnan(actions.sequence_start[rows[0]]):
+            return actions.sequence_start[rows[0]], actions.sequence_end[rows[0]]
         return 0.0, last_end if np.isnan(labels.durations[video]) else labels.durations[video]
 
     def make_examples(self, split: str) -> Examples:

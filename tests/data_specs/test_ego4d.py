@@ -127,7 +127,7 @@ def test_each_video_comes_from_the_best_source_on_disk(root):
         "test": None,
     }
     assert "stray" in catalog.notes[0]
-    assert catalog.notes[1] == "1 of 1 test videos are not on disk: test."
+    assert catalog.notes[-1] == "1 of 1 test videos are not on disk: test."
     assert by_video(read("ego4d", root, source="full_scale"), "path")["val"] is None
 
 
@@ -249,3 +249,9 @@ def test_a_clip_in_two_splits_is_refused(root):
     edit(root / "v2/annotations/fho_lta_val.json", lambda content: content["clips"][0].update(clip_uid="train-clip"))
     with pytest.raises(DataError, match="train-clip is in two splits"):
         read("ego4d", root)
+
+
+def test_a_download_without_test_videos_is_told_that_it_gives_no_submission(root):
+    (root / "v2/full_scale/test.mp4").unlink()
+    assert any("submission" in note for note in read("ego4d", root).notes)
+    assert not read("ego4d", annotations=root / "v2/annotations").notes
