@@ -29,7 +29,7 @@ class Examples:
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         arrays = {name: getattr(self, name)[rows] for name in ("video", "first_frames", "groups", "units", "unseen")}
-        keys = [self.keys[row] for row in np.arange(len(self))[rows]]
+        keys = [self.keys[row] for row in np.arange(len(self))[rows].tolist()]
         return replace(self, keys=keys, targets={name: value[rows] for name, value in self.targets.items()}, **arrays)
 
     @property

@@ -42,7 +42,7 @@ class Summary(Task):
 
     def texts_of(self, *splits: str) -> list[str]:
         texts = self.labels.summaries.texts
-        return list(dict.fromkeys(texts[row] for split in splits for row in self.summary_rows(split)))
+        return list(dict.fromkeys(texts[row] for split in splits for row in self.summary_rows(split).tolist()))
 
     def texts(self) -> list[str]:
         """Training texts come first, so their numbers do not depend on the validation videos."""
@@ -59,16 +59,17 @@ class Summary(Task):
         texts = self.texts_of("train") if split == "train" else self.texts()
         numbers = {text: number for number, text in enumerate(texts)}
         video = summaries.video[rows]
+        videos, places = np.unique(video, return_inverse=True)
         targets = {
-            "text": np.array([numbers[summaries.texts[row]] for row in rows], dtype=np.int64),
-            "video": np.unique(video, return_inverse=True)[1],
-            "parent": np.unique(self.labels.parents[video], return_inverse=True)[1],
+            "text": np.array([numbers[summaries.texts[row]] for row in rows.tolist()], dtype=np.int64),
+            "video": places,
+            "parent": np.unique(self.labels.parents[videos], return_inverse=True)[1][places],
             "start": summaries.start[rows].astype(np.float32),
             "end": summaries.end[rows].astype(np.float32),
         }
         keys = [
             f"{self.labels.video_ids[row]}@{moment:.2f}#{text}"
-            for row, moment, text in zip(video, until, targets["text"], strict=True)
+            for row, moment, text in zip(video.tolist(), until.tolist(), targets["text"].tolist(), strict=True)
         ]
         examples = make_examples(
             self.labels, split, keys=keys, video=video, first_frames=frames, targets=targets, rule=rule
