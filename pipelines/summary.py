@@ -7,7 +7,7 @@ from typing import Any
 
 Row = dict[str, Any]
 
-CONTROLS = ("random-init", "group-prior", "blind", "true-past")
+CONTROLS = ("as-loaded", "random-init", "group-prior", "blind", "true-past")
 HEADLINE_METRICS = (
     *("map_verb", "map_noun", "map_mean"),
     *("ed_verb", "ed_noun", "ed_action", "ed_action_joint"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 COLOURS = ("#2457d6", "#d9610f", "#0f8a6a", "#b0359c", "#9a7b00", "#1a9cc4", "#c62f3e", "#6a4bc9")
-GREYS = ("#2b3140", "#7b8494", "#b4bbc7", "#a8957c")  # for controls
+GREYS = ("#2b3140", "#7b8494", "#b4bbc7", "#a8957c", "#7c9a92")  # for controls
 TICK_CHARACTERS = 16
 MOST_TICKS = 8
 STYLE = {

@@ -35,7 +35,8 @@ TASKS = {
 }
 METHODS = {
     "none": "the encoder as loaded, not pretrained here",
-    "random-init": "the same network, untrained",
+    "as-loaded": "the same pretrained encoder, with no further training",
+    "random-init": "the same encoder, untrained",
     "group-prior": "no video; the usual labels of the participant or group",
     "blind": "no video; the commonest labels",
     "true-past": "an upper bound, told the observed actions",
@@ -43,8 +44,7 @@ METHODS = {
 GLOSSARY = {  # by the part of a metric's name that calls for the entry
     " map_": (
         "mAP",
-        "Mean average precision: for each class, how well the examples in which it comes up are ranked first. "
-        "With few videos its interval leans upward, since a resample of them is easier than the whole.",
+        "Mean average precision: for each class, how well the examples in which it comes up are ranked first.",
     ),
     " ed_": ("Edit distance", "The share of a predicted sequence that must change; the best candidate counts."),
     " aued_": ("Area under edit distance", "The same over all lengths of the forecast."),

@@ -30,9 +30,10 @@ def test_one_seed_has_no_spread():
 
 def test_methods_come_before_controls():
     methods = ["blind", "random-init+finetune", "mvp", "true-past", "none", "group-prior", "mvp+finetune"]
+    methods.append("as-loaded")
     assert columns(summarise([score(method) for method in methods]), "method", "control") == [
         *((method, False) for method in ("mvp", "none", "mvp+finetune")),
-        *((method, True) for method in ("random-init+finetune", "group-prior", "blind", "true-past")),
+        *((method, True) for method in ("as-loaded", "random-init+finetune", "group-prior", "blind", "true-past")),
     ]
 
 

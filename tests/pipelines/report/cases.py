@@ -20,7 +20,7 @@ METRICS = {
 
 
 def score(method="mvp", value=0.5, **changes):
-    control = method.startswith(("random-init", "blind", "true-past"))
+    control = method.startswith(("as-loaded", "random-init", "blind", "true-past"))
     row = {"method": method, "seed": 0, "dataset": "kitchen", "task": "order_agnostic", "metric": "map_mean"}
     row |= {"value": value, "examples": 100, "low": value - 0.05, "high": value + 0.05, "protocol": "horizon 8"}
     row |= {"coverage": 1.0, "step": None if control else 100, "generated": False, "overlap": "none", "comparison": "a"}

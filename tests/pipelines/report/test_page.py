@@ -129,6 +129,12 @@ def test_the_verdict_follows_the_metric_and_ignores_the_upper_bound(tmp_path, ta
     assert {cell.text for cell in page.find("span", {"class": "best"})} == {f"{best:.3f}"}
 
 
+def test_further_pretraining_is_judged_against_the_encoder_as_loaded(tmp_path):
+    page = page_of(tmp_path, run_results({"mvp": 0.6, "as-loaded": 0.65, "random-init": 0.3}))
+    assert verdicts(page) == ["mvp is 0.050 worse than the best control, but their intervals overlap."]
+    assert "with no further training" in page.text
+
+
 def test_the_verdict_is_of_the_last_checkpoint_not_the_luckiest(tmp_path):
     results = run_results()
     results["metrics"].insert(0, score("mvp", 0.9, step=50))
