@@ -1,0 +1,101 @@
+"""How the trainer shares its work between ranks."""
+
+import json
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from mvp.encoders import build_encoder
+from mvp.encoders.settings import EncoderSettings
+from pipelines.api import run
+from pipelines.training.ranks import Ranks
+from pipelines.training.settings import ComputeSettings, TrainingSettings
+from pipelines.training.trainer import Trainer
+from tests.mvp.objectives.cases import build
+from tests.pipelines.test_datasets import TINY, stand_in
+
+
+@pytest.fixture
+def unwrapped(monkeypatch):
+    """Lets a trainer of several ranks be built in one process."""
+    monkeypatch.setattr(nn.parallel, "DistributedDataParallel", lambda model: model)
+
+
+def positions(batches, encoder, device, workers):
+    """A feed that gives each view's video and first frame in place of its pixels."""
+    for views in batches:
+        yield torch.tensor([(view.video, view.frames[0]) for view in views])
+
+
+def trainer_of(objective, ranks, device="cpu"):
+    settings = TrainingSettings(steps=3, batch_size=12, accumulate=2)
+    return Trainer(objective, positions, 10, settings, ComputeSettings(), 0, Path(), torch.device(device), ranks)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_ranks_take_different_equal_slices_of_one_batch(unwrapped, count):
+    def batches(ranks):
+        return list(trainer_of(build("supervised"), ranks)._batches(3))
+
+    alone, shares = batches(Ranks()), [batches(Ranks(rank, count)) for rank in range(count)]
+    assert len(alone) == 6 and len({str(views) for views, _ in alone}) == 6
+    for (views, targets), *slices in zip(alone, *shares, strict=True):
+        assert len(views.unique(dim=0)) == 6 and {len(own) for own, _ in slices} == {6 // count}
+        assert torch.equal(torch.cat([own for own, _ in slices]), views)
+        assert all(torch.equal(torch.cat([own[name] for _, own in slices]), targets[name]) for name in targets)
+
+
+def with_batch_norms():
+    return build("lstcl", encoder=build_encoder(EncoderSettings(name="r3d-18", size=16)))
+
+
+def norms_of(objective):
+    return {type(part) for part in objective.modules() if "BatchNorm" in type(part).__name__}
+
+
+@pytest.mark.parametrize(
+    ("device", "count", "synchronised"), [("cuda", 2, True), ("cuda", 1, False), ("cpu", 2, False)]
+)
+def test_batch_norms_are_converted_only_for_several_gpus(unwrapped, monkeypatch, device, count, synchronised):
+    objective = with_batch_norms()
+    monkeypatch.setattr(objective, "to", lambda device: objective)
+    trainer_of(objective, Ranks(0, count), device)
+    assert norms_of(objective) == ({nn.SyncBatchNorm} if synchronised else {nn.BatchNorm1d, nn.BatchNorm3d})
+
+
+def run_gpu_rank(rank, folder):
+    torch.cuda.set_device(rank)
+    dist.init_process_group("nccl", (folder / "rendezvous").as_uri(), timedelta(seconds=120), world_size=2, rank=rank)
+    objective = with_batch_norms()
+    trainer_of(objective, Ranks(rank, 2), f"cuda:{rank}")
+    assert norms_of(objective) == {nn.SyncBatchNorm}
+    encoder = objective.backbone.encoder.train()
+    encoder(torch.randn(2, 3, 8, 16, 16, device="cuda") + rank)
+    torch.save({name: value.cpu() for name, value in encoder.named_buffers()}, folder / f"{rank}.pt")
+    dist.destroy_process_group()
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_two_gpus_share_their_batch_statistics(tmp_path):
+    torch.multiprocessing.spawn(run_gpu_rank, (tmp_path,), nprocs=2)
+    torch.testing.assert_close(torch.load(tmp_path / "0.pt"), torch.load(tmp_path / "1.pt"))
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("lengths", [[30], [150, 15]], ids=["one shard", "uneven shards"])
+def test_two_ranks_finish_together_whatever_the_shards(tmp_path, lengths):
+    for number, seconds in enumerate(lengths):
+        stand_in(tmp_path / "videos" / f"{number}.mp4", seconds)
+    words = (f"data.root={tmp_path / 'videos'}", *TINY, "encoder.weights=null", "encoder.frozen=false")
+    training = ("pretrain.optional=false", "compute.gpus=0", "compute.cpu_ranks=2")
+    result = run("folder", *words, *training, workspace=tmp_path / "workspace", until="pretrain")
+    checkpoint = Path(result.stages[-1].path)
+    assert len(json.loads((checkpoint / "videos.json").read_text())) == len(lengths)
+    assert len(list(tmp_path.glob("workspace/artifacts/**/*.tar"))) == len(lengths)
+    curves = json.loads((checkpoint / "curves.json").read_text())
+    assert [point["step"] for point in curves] == [1, 2] and np.isfinite([point["loss"] for point in curves]).all()
