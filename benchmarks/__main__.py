@@ -11,6 +11,7 @@ from benchmarks.harness import HEADER
 
 NAMES = (
     "shards",
+    "interfaces",
     "loading",
     "training_step",
     "contrastive",
@@ -20,6 +21,7 @@ NAMES = (
     "startup",
     "scale",
     "objectives",
+    "paths",
 )
 
 

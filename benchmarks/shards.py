@@ -89,7 +89,7 @@ def _ours(videos: list[Path], folder: Path) -> Callable[[], int]:
     return lambda: sum(video.clips for video in shards.videos.values())
 
 
-def _theirs(videos: list[Path], folder: Path) -> Callable[[], int]:
+def one_pass_ffmpeg(videos: list[Path], folder: Path) -> Callable[[], int]:
     """One process a core, or one process with its own choice of threads for a single video."""
     threads = ["-threads", 1] if len(videos) > 1 else []
 
@@ -132,7 +132,7 @@ def _measure(contender: Callable[[list[Path], Path], Callable[[], int]], videos:
 
 
 def _race(work: str, videos: list[Path], rounds: int, target: str) -> Row:
-    turns = [(_measure(_ours, videos), _measure(_theirs, videos)) for _ in range(rounds)]
+    turns = [(_measure(_ours, videos), _measure(one_pass_ffmpeg, videos)) for _ in range(rounds)]
     ours, theirs = (sorted(side, key=lambda usage: usage.seconds)[rounds // 2] for side in zip(*turns, strict=True))
     assert ours.clips == theirs.clips, (ours, theirs)
     runs = "one run" if rounds == 1 else f"median of {rounds}"
@@ -156,7 +156,7 @@ def _many_short(videos: list[Path]) -> Iterator[Row]:
 
         return rerun_and_count
 
-    ours, theirs = _measure(ours_then_cached, videos), _measure(_theirs, sample)
+    ours, theirs = _measure(ours_then_cached, videos), _measure(one_pass_ffmpeg, sample)
     assert (ours.clips, theirs.clips) == (len(videos), len(sample)), (ours, theirs)
     each = 1000 * ours.seconds / len(videos), 1000 * theirs.seconds / len(sample)
     note = f"one run, the peer on {len(sample)} of them; ours: {ours}"

@@ -78,7 +78,9 @@ def evaluated_shares(recipe: Recipe) -> list[Fraction]:
 
 def latest_checkpoints(context: Context, fold: int | None) -> Checkpoints:
     """What the latest training with these settings has published so far, even if the data has changed since."""
-    names = next((json.loads(pointer.read_bytes()) for pointer in _pointers(context, fold) if pointer.exists()), {})
+    names: dict[str, str] = next(
+        (json.loads(pointer.read_bytes()) for pointer in _pointers(context, fold) if pointer.exists()), {}
+    )
     for name in names.values():
         context.store.hold(name)
     found = {Fraction(share): Artifact.open(context.store.path(name)) for share, name in names.items()}
