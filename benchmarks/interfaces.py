@@ -26,8 +26,12 @@ def rows(data: Path, quick: bool) -> Iterator[Row]:
 
 
 def _race(videos: list[Path], rounds: int) -> dict[str, tuple[float, float]]:
-    root, numbers = videos[0].parent, itertools.count()
+    numbers = itertools.count()
     with scratch() as folder, User(folder) as user:
+        root = folder / "videos"  # these alone, so that both sides get the same work
+        root.mkdir()
+        for video in videos:
+            (root / video.name).hardlink_to(video)
 
         def fresh(*command: object) -> Callable[[], None]:
             def start() -> None:
@@ -43,7 +47,7 @@ def _race(videos: list[Path], rounds: int) -> dict[str, tuple[float, float]]:
         interfaces = {
             "Python": fresh(sys.executable, "-c", SCRIPT, f"data.root={root}"),
             "`mvp shards`": fresh("mvp", "shards", "folder", f"data.root={root}"),
-            "`make shards`": fresh(shutil.which("make"), "-C", PROJECT, "shards", "RECIPE=folder", f"DATA={root}"),
+            "`make shards`": fresh(shutil.which("make"), "-C", PROJECT, "shards", "RECIPE=folder", f"DATA={root}", "ARGS="),
         }
         theirs, *ours = medians(peer, *interfaces.values(), rounds=rounds)
         seconds = dict(zip(interfaces, ours, strict=True))
