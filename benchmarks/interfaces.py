@@ -47,7 +47,9 @@ def _race(videos: list[Path], rounds: int) -> dict[str, tuple[float, float]]:
         interfaces = {
             "Python": fresh(sys.executable, "-c", SCRIPT, f"data.root={root}"),
             "`mvp shards`": fresh("mvp", "shards", "folder", f"data.root={root}"),
-            "`make shards`": fresh(shutil.which("make"), "-C", PROJECT, "shards", "RECIPE=folder", f"DATA={root}", "ARGS="),
+            "`make shards`": fresh(
+                shutil.which("make"), "-C", PROJECT, "shards", "RECIPE=folder", f"DATA={root}", "ARGS="
+            ),
         }
         theirs, *ours = medians(peer, *interfaces.values(), rounds=rounds)
         seconds = dict(zip(interfaces, ours, strict=True))

@@ -32,7 +32,11 @@ def rows(data: Path, quick: bool) -> Iterator[Row]:
     small, large = _measure(data, videos // 4), _measure(data, videos)
     for work, seconds in large.items():
         yield Row(
-            f"{work}, {videos + videos // 4} demo videos", "a quarter of the data", seconds, small[work], target="0.25x is linear"
+            f"{work}, {videos + videos // 4} demo videos",
+            "a quarter of the data",
+            seconds,
+            small[work],
+            target="0.25x is linear",
         )
 
 
