@@ -87,9 +87,9 @@ def test_a_full_disk_is_a_clear_error_and_the_rerun_recovers(tmp_path, unbroken,
     process = start(tmp_path, *SHORT, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     _, log = process.communicate()
     assert process.returncode == 1 and "is full" in log and "Traceback" not in log
-    assert verify(tmp_path)["damaged"] == [] and not list(tmp_path.rglob("*.draft"))
-    if limit < 1_000_000:
-        assert finish(tmp_path, *SHORT) == unbroken
+    assert verify(tmp_path)["damaged"] == []
+    assert finish(tmp_path, *SHORT) == unbroken
+    assert not list(tmp_path.rglob("*.draft"))  # a worker that was stopped may have left one until then
 
 
 @pytest.mark.acceptance
