@@ -56,7 +56,7 @@ def test_the_report_can_be_read_without_scripts(demo_run, visit):
     assert further.is_visible()
 
     page.get_by_role("link", name="Examples").click()
-    assert 0 <= page.locator("#examples h2").bounding_box()["y"] < 100
+    assert 0 <= round(page.locator("#examples h2").bounding_box()["y"]) < 100
 
 
 @pytest.mark.parametrize("width", [390, 1280])
