@@ -78,7 +78,7 @@ def _conclude(execution: Execution, folder: RunFolder, result: Result) -> None:
     from pipelines.results import gather  # loads torch
 
     context = execution.context
-    results = gather(execution, folder.id)
+    results = gather(execution)
     with context.store.locked(f"runs/{folder.id}"):
         result.changes = record(folder.path / HISTORY, results["metrics"], context.recipe.reevaluate.drop_threshold)
         result.report = publish(folder, with_stage_times(results, execution.outcomes, folder))

@@ -10,11 +10,11 @@ from data_specs.readers import folds
 from data_specs.settings import DataSettings
 from pipelines.context import Context
 from pipelines.demo.dataset import demo_job
-from pipelines.invocation import STAGES, Invocation
+from pipelines.invocation import Invocation
 from pipelines.jobs import Job, known
 from pipelines.label_times import check_label_times
 from pipelines.overlap import Sharded
-from pipelines.preflight import TEXT_TASKS
+from pipelines.preflight import TEXT_TASKS, reaches
 from pipelines.recipe import Recipe
 from pipelines.stages.catalog import Dataset, catalog_job
 from pipelines.stages.shards import shards_job
@@ -60,7 +60,7 @@ def experiments(recipe: Recipe) -> dict[int | None, list[Part]]:
 
 def declare(invocation: Invocation, context: Context, read: Callable[[Part], Dataset]) -> list[Node]:
     """The nodes up to the invocation's last stage, each after those that it needs."""
-    recipe, last = context.recipe, STAGES.index(invocation.until)
+    recipe = context.recipe
     generated = (Node("demo", recipe.data.label, partial(demo_job, context)),) if context.generates_data else ()
     nodes = list(generated)
     trains = recipe.pretrain.method != "none" or invocation.until == "shards"
@@ -70,10 +70,8 @@ def declare(invocation: Invocation, context: Context, read: Callable[[Part], Dat
         return catalog_job(context, read(part))
 
     def shards(pretrains: bool, dataset: Dataset) -> Job[Sharded]:
-        videos, force = (
-            dataset.videos_to_shard(pretrains=pretrains, summaries=uses_summaries),
-            "shards" in context.force,
-        )
+        videos = dataset.videos_to_shard(pretrains=pretrains, summaries=uses_summaries)
+        force = "shards" in context.force
         job = shards_job(
             context.store, videos, recipe.shards, force=force, cluster=context.cluster, part=invocation.part
         )
@@ -86,7 +84,7 @@ def declare(invocation: Invocation, context: Context, read: Callable[[Part], Dat
         catalogs = [Node("catalog", part.name, partial(catalog, part), generated) for part in parts]
         sharded = [Node("shards", c.subject, partial(shards, trains and c is catalogs[0]), (c,)) for c in catalogs]
         nodes += catalogs + sharded
-        if last >= STAGES.index("pretrain"):
+        if reaches(invocation, "pretrain"):
             nodes += _model_nodes(context, fold, sharded, reevaluate=invocation.reevaluate)
     return _needed_by([node for node in nodes if node.stage == invocation.until], nodes)
 

@@ -20,7 +20,7 @@ from pipelines.training.launch import CURVES
 Row = dict[str, Any]
 
 
-def gather(execution: Execution, run_id: str) -> Row:
+def gather(execution: Execution) -> Row:
     recipe, workspace = execution.context.recipe, execution.context.store.workspace
     scored: list[Scored] = execution.outputs_of("evaluate")
     found = [row for item in scored for row in _evaluations(execution, item)]
@@ -28,10 +28,10 @@ def gather(execution: Execution, run_id: str) -> Row:
     benchmarks = {item.benchmark.data.dataset.name: item.benchmark for item in scored}
     return {
         "format_version": FORMAT_VERSION,
-        "run": run_id,
+        "run": execution.context.run_id,
         "command": execution.invocation.command(),
         "recipe": recipe.model_dump(mode="json", exclude={"sweep"}),
-        "metrics": metrics + _means_over_folds(metrics) * _all_finished(scored),
+        "metrics": metrics + (_means_over_folds(metrics) if _all_finished(scored) else []),
         "details": found,
         "models": [_model(item, item.checkpoint, workspace) for item in scored if item.checkpoint and item.probes],
         "datasets": [

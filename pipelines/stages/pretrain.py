@@ -64,7 +64,8 @@ class Pretraining(Training):
 
 def control_names(recipe: Recipe) -> list[str]:
     """Without the second, what a pretrained encoder already knew would be credited to the method."""
-    return ["random-init", *["as-loaded"] * bool(recipe.encoder.weights and recipe.pretrain.method != "none")]
+    trains_on_imported = recipe.encoder.weights and recipe.pretrain.method != "none"
+    return ["random-init", "as-loaded"] if trains_on_imported else ["random-init"]
 
 
 def published_shares(recipe: Recipe) -> list[Fraction]:
