@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from mvp.requests import CLIP_FRAMES
-from pipelines.errors import StageError, is_transient
+from pipelines.errors import StageError
 from pipelines.files import checksum, digest
 from pipelines.jobs import Cluster, Job
 from pipelines.loading.index import write_index
@@ -19,7 +20,7 @@ from pipelines.progress import Progress
 from pipelines.sources import Source
 from pipelines.store import Artifact, Spec, Store
 from pipelines.video.settings import ShardSettings, usable_cores
-from pipelines.video.sharding import Order, Outcome, shard_all, shard_batch
+from pipelines.video.sharding import Order, Outcome, shard_all, shard_batch, unreadable
 from pipelines.video.tars import PLACES
 
 INDEX = "clips.parquet"
@@ -74,6 +75,8 @@ def shards_job(
             log.warning("%d of %d videos are missing: %s", len(missing), len(rows), _some(missing))
         result = known or _Result([*settled, *_build(pending, settings, cluster)])
         result.check(settings.damaged_share, may_be_empty=part is not None)
+        # Only now, since a stage that fails may owe its crashes to the machine.
+        result.record_given_up(store)
         artifact = index or store.build(result.index_spec, result.write_index, force=force)
         return result.shards(artifact), artifact.path
 
@@ -101,18 +104,20 @@ def _survey(
                 allowance -= source.size
                 rechecked = checksum(path)
         except OSError as error:
-            if is_transient(error):  # skipping the video would change the training set, and so restart training
-                raise
-            settled.append(Outcome(video_id, None, fault=f"could not be read: {error.strerror}"))
+            settled.append(unreadable(video_id, path, error))
             continue
         if rechecked:
             known = source.remember(rechecked)
         order = Order(store, settings, video_id, source, row["crop"], force)
-        if known and not force and (artifact := store.find(order.spec(known))):
+        if known and not force and (artifact := _find(order, known)):
             settled.append(Outcome(video_id, artifact))
         else:
             pending.append(order)
     return settled, pending
+
+
+def _find(order: Order, source_checksum: str) -> Artifact | None:
+    return order.store.find(order.spec(source_checksum)) or order.store.find(order.given_up_spec(source_checksum))
 
 
 def _estimate_bytes(order: Order, seconds: float | None) -> int:
@@ -155,6 +160,10 @@ def _batches(orders: list[Order]) -> Iterator[list[Order]]:
         yield batch
 
 
+def _skipping(fault: str, folder: Path) -> dict[str, Any]:
+    return {"skipped": fault, "damaged": True}
+
+
 def _some(names: list[str]) -> str:
     return "; ".join(names[:LISTED]) + (f"; and {len(names) - LISTED} more" if len(names) > LISTED else "")
 
@@ -167,6 +176,7 @@ class _Result:
         self.tars: dict[str, list[str]] = {}
         self.skipped: dict[str, str] = {}
         self.damaged: list[str] = []
+        self.given_up = [(outcome.given_up, outcome.fault) for outcome in outcomes if outcome.given_up]
         self.decoded = sum(outcome.decoded for outcome in outcomes)
         for outcome in sorted(outcomes, key=lambda outcome: outcome.video_id):
             video_id, artifact = outcome.video_id, outcome.artifact
@@ -202,6 +212,11 @@ class _Result:
             )
         if unusable:
             log.warning("Skipped %d of %d videos: %s", len(unusable), present, _some(unusable))
+
+    def record_given_up(self, store: Store) -> None:
+        """Or each later run would wait for these videos again, and one that got through would restart training."""
+        for spec, fault in self.given_up:
+            store.build(spec, partial(_skipping, fault))
 
     def write_index(self, folder: Path) -> dict[str, Any]:
         def entries() -> Iterator[tuple[str, list[str], np.ndarray]]:

@@ -3,7 +3,7 @@
 import io
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 import av
@@ -40,7 +40,7 @@ class ClipEncoder:
         self.frames = 0
         self.wrapping: tuple[bytes, bytes, bytes] | None = None
 
-    def encode(self, frames: Sequence[av.VideoFrame], clip_index: int) -> bytes:
+    def encode(self, frames: Iterable[av.VideoFrame], clip_index: int) -> bytes:
         pictures = [self._encode_picture(frame) for frame in frames]
         before, between, after = self.wrapping = self.wrapping or self._mux_once(pictures)
         samples = b"".join(len(picture).to_bytes(4) + picture for picture in pictures)

@@ -38,7 +38,7 @@ class Cutter:
         request = Request(self.timeline, wanted, threads, settings.hardware, may_jump)
         with reading_source(), closing(self._pictures(request)) as pictures:
             for clip in clips:
-                yield encoder.encode(list(islice(pictures, CLIP_FRAMES)), clip)
+                yield encoder.encode(islice(pictures, CLIP_FRAMES), clip)
             next(pictures, None)  # lets the decoder check the rest of the file
 
     def _pictures(self, request: Request) -> Generator[av.VideoFrame, None, None]:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pipelines.errors import is_transient
 from pipelines.files import checksum
 from pipelines.sources import Source
 from pipelines.store import Artifact, Spec, Store
@@ -20,7 +21,6 @@ from pipelines.video.tars import write_tars
 from pipelines.video.workers import Worker, heartbeat, watched
 
 VERSION = 1
-ATTEMPTS = 2
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Order:
         inputs = {"video_id": self.video_id, "source": source_checksum, "crop": self.crop}
         return Spec("shards", VERSION, self.settings.affecting_pixels(), inputs)
 
+    def given_up_spec(self, source_checksum: str) -> Spec:
+        """Of the record that every attempt failed. More patience, or another decoder, tries the video again."""
+        spec = self.spec(source_checksum)
+        return replace(spec, settings=spec.settings | self.settings.model_dump(include={"attempts", "stall_sec"}))
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -46,6 +51,14 @@ class Outcome:
     artifact: Artifact | None  # it holds the shards, or the reason why there are none
     decoded: bool = False
     fault: str = ""  # why there is no artifact
+    given_up: Spec | None = None  # where to record the fault, if the stage succeeds
+
+
+def unreadable(video_id: str, path: Path, error: OSError) -> Outcome:
+    """A passing fault is raised: skipping the video would change the training set, and so restart training."""
+    if is_transient(error):
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    return Outcome(video_id, None, fault=f"could not be read: {error.strerror}")
 
 
 def shard_all(
@@ -73,14 +86,18 @@ def shard_all(
                 on_progress(max(share - reported, 0) * order.source.size)
             reported = max(share, reported)
 
-        for _ in range(ATTEMPTS):
+        for attempts_left in reversed(range(order.settings.attempts)):
             try:
                 outcome = own_worker(order.settings.stall_sec).call(shard_video, order, on_progress=advance)
                 break
             except Interrupted as error:
                 fault = str(error)
+            except OSError as error:
+                if not (attempts_left and is_transient(error)):
+                    raise
         else:
-            outcome = Outcome(order.video_id, None, fault=fault)
+            known = order.source.remembered()
+            outcome = Outcome(order.video_id, None, fault=fault, given_up=order.given_up_spec(known) if known else None)
         advance(1)
         return outcome
 
@@ -119,10 +136,12 @@ def shard_batch(orders: Sequence[Order]) -> list[Outcome]:
 
 def shard_video(order: Order) -> Outcome:
     """Runs in a worker."""
-    with reading_source():
+    try:
         source = Source.glance(order.store, order.source.path)
         known = source.remembered()
         source_checksum = known or checksum(source.path)
+    except OSError as error:
+        return unreadable(order.video_id, order.source.path, error)
     if not known:
         source.remember(source_checksum)
     written: list[Path] = []

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -94,7 +95,7 @@ def test_the_stage_fails_past_five_files_and_the_damaged_share(tmp_path):
 
 
 @needs_ffmpeg
-def test_a_hang_or_crash_costs_that_video_and_is_not_remembered(tmp_path, fake_ffmpeg):
+def test_a_hang_or_crash_costs_that_video_until_more_attempts_are_asked_for(tmp_path, fake_ffmpeg):
     videos = [write_video(tmp_path / f"{name}.mp4") for name in ("hangs", "crashes", "flaky", "noisy")]
     fake_ffmpeg(f"""case "$*" in
         *hangs.mp4*) echo $$ >> {tmp_path}/pids; exec sleep 600;;
@@ -107,7 +108,37 @@ def test_a_hang_or_crash_costs_that_video_and_is_not_remembered(tmp_path, fake_f
     assert "no progress" in reasons(shards)["hangs"] and "crashed" in reasons(shards)["crashes"]
     wait_until(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
     fake_ffmpeg("")
-    assert make_shards(tmp_path, videos, decoder="ffmpeg").decoded == 2
+    again = shards_job(Store(tmp_path), video_table(videos), ShardSettings(decoder="ffmpeg", stall_sec=3))
+    assert again.cached and again.run()[0] == replace(shards, decoded=0)
+    assert make_shards(tmp_path, videos, decoder="ffmpeg", stall_sec=3, attempts=3).decoded == 2
+    assert len(make_shards(tmp_path, videos, decoder="ffmpeg", stall_sec=3).videos) == 4
+
+
+@needs_ffmpeg
+def test_crashes_that_fail_the_stage_are_not_held_against_the_videos(tmp_path, fake_ffmpeg):
+    videos = [write_video(tmp_path / "a.mp4")]
+    fake_ffmpeg("kill -KILL $$")
+    with pytest.raises(StageError, match="No video is usable"):
+        make_shards(tmp_path, videos, decoder="ffmpeg")
+    fake_ffmpeg("")
+    assert make_shards(tmp_path, videos, decoder="ffmpeg").decoded == 1
+
+
+@pytest.mark.parametrize("failures", [1, 2])
+def test_a_failing_file_system_is_tried_again_and_never_skips_a_video(tmp_path, monkeypatch, failures):
+    video, faults, real = write_video(tmp_path / "a.mp4"), [errno.ESTALE] * failures, sharding.checksum
+
+    def checksum(path):
+        if faults:
+            raise OSError(faults.pop(), "Stale file handle")
+        return real(path)
+
+    monkeypatch.setattr(sharding, "checksum", checksum)
+    monkeypatch.setattr(sharding.Worker, "call", lambda worker, function, order, on_progress: function(order))
+    if failures == 2:
+        with pytest.raises(OSError, match=r"Stale file handle.*a\.mp4"):
+            make_shards(tmp_path, [video])
+    assert make_shards(tmp_path, [video]).decoded == 1
 
 
 @needs_ffmpeg
