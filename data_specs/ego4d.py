@@ -22,6 +22,7 @@ from data_specs.reading import Parse, Reading, Video, class_table, some, table, 
 
 LTA_FILES = {"train": "fho_lta_train.json", "val": "fho_lta_val.json", "test": "fho_lta_test_unannotated.json"}
 LEFT_VIEW = (0.0, 0.0, 0.5, 1.0)
+VERSION_OF_CLASS_COUNTS = {(115, 478): "v1", (117, 521): "v2"}
 UNLISTED = {"first_picture_sec": 0.0, "fps": files.FPS, "redacted": ()}
 
 
@@ -42,6 +43,13 @@ class Source(NamedTuple):
 def read(reading: Reading) -> Catalog:
     download = locate(reading.settings, need_videos=reading.need_videos)
     names = files.taxonomy(download.annotations / TAXONOMY)
+    version = reading.settings.version
+    found = VERSION_OF_CLASS_COUNTS.get((len(names["verb"]), len(names["noun"])), version)
+    if version not in ("auto", found):
+        raise DataError(
+            f"{download.annotations}: these are {found} annotations. Download the others "
+            f"(ego4d --version {version} --datasets annotations), or set data.version={found}."
+        )
     actions = _actions(reading, download.annotations, names)
     sources, notes = _sources(reading, download, actions)
     if repeats := len(actions) - len(actions.group_by(["clip_uid", "action_index"]).aggregate([])):

@@ -61,7 +61,4 @@ def _annotations(settings: DataSettings, root: Path | None) -> Path:
     for version in versions:
         if (start / version / "annotations" / TAXONOMY).is_file():
             return start / version / "annotations"
-    folder = annotation_folder(settings.model_copy(update={"root": root}), TAXONOMY)
-    if folder.parent.name in {"v1", "v2"} - set(versions):
-        raise DataError(f"{folder}: these are not {settings.version} annotations. Download those or drop data.version.")
-    return folder
+    return annotation_folder(settings.model_copy(update={"root": root}), TAXONOMY)

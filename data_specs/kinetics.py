@@ -20,7 +20,8 @@ def read(reading: Reading) -> Catalog:
     class_ids = {name: index for index, name in enumerate(names)}
     files = video_files(reading.settings.root)
     # The mirror ships sound copies of its damaged files in replacement/, so those come last and win.
-    order = sorted(files, key=lambda below: below.startswith("replacement") or "/replacement" in below)
+    # Otherwise the shallowest wins: its script fills class folders with links, which break if the dataset moves.
+    order = sorted(files, key=lambda below: ("/replacement" in f"/{below}", -below.count("/")))
     paths = {without_suffix(below.rpartition("/")[2]): files[below] for below in order}
     videos = {
         name: Video(name, paths.get(name) or paths.get(source), split, f"kinetics/{source}", class_id=class_ids[label])

@@ -158,11 +158,19 @@ def test_root_and_metadata_at_any_level(tmp_path, below, metadata):
 def test_the_newest_annotations_serve_unless_a_version_is_named(tmp_path):
     videos = [ego4d_video("a", "val", ACTIONS)]
     write_ego4d(tmp_path, videos, version="v1", verbs=115, nouns=478)
-    with pytest.raises(DataError, match="not v2 annotations"):
+    with pytest.raises(DataError, match="these are v1 annotations"):
         read("ego4d", tmp_path, version="v2")
     write_ego4d(tmp_path, videos, lambda path, seconds: None, verbs=117, nouns=521)
     assert len(read("ego4d", tmp_path).classes) == 117 + 521
     assert len(read("ego4d", tmp_path, version="v1").classes) == 115 + 478
+
+
+def test_a_named_version_is_checked_in_a_folder_of_any_name(tmp_path):
+    write_ego4d(tmp_path, [ego4d_video("a", "val", ACTIONS)], verbs=117, nouns=521)
+    labels = (tmp_path / "v2/annotations").rename(tmp_path / "labels")
+    assert len(read("ego4d", tmp_path, annotations=labels, version="v2").classes) == 117 + 521
+    with pytest.raises(DataError, match="these are v2 annotations"):
+        read("ego4d", tmp_path, annotations=labels, version="v1")
 
 
 def test_scoring_needs_only_the_lta_files(root):

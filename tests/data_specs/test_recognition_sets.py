@@ -82,6 +82,14 @@ def test_kinetics_flat_sorted_replaced_and_missing(tmp_path):
     assert catalog.classes["name"].to_pylist() == ["abseiling", "air drumming"]
 
 
+def test_kinetics_that_was_arranged_by_class_and_then_moved(tmp_path):
+    write_kinetics400(tmp_path)
+    name = "-t_00000000_000005_000015"
+    (tmp_path / "videos/train/abseiling").mkdir(parents=True)
+    (tmp_path / f"videos/train/abseiling/{name}.mp4").symlink_to(tmp_path / f"old/train/{name}.mp4")
+    assert by_video(read("kinetics400", tmp_path), "path")[name] == str(tmp_path / f"train/{name}.mp4")
+
+
 @pytest.mark.parametrize(("fold", "train", "val"), [(1, 9_537, 3_783), (2, 9_586, 3_734), (3, 9_624, 3_696)])
 def test_real_ucf101(real_data, fold, train, val):
     catalog = read("ucf101", real_data / "video/ucf101", fold, annotations=real_data / "annotations/ucf101")
