@@ -23,10 +23,14 @@ Row = TypeVar("Row")
 
 
 def walk(root: Path, depth: int | None = None) -> Iterator[tuple[str, str]]:
-    """Each visible file as (path below the root, full path), shallowest first. Links are followed once."""
-    queue, visited = deque([("", str(root))]), set()
-    while queue:
-        below, folder = queue.popleft()
+    """Each visible file as (path below the root, full path), shallowest first.
+
+    Linked folders come last and are followed once, so that a link such as `latest` never renames a video.
+    """
+    folders, links = deque([("", str(root))]), deque[tuple[str, str]]()
+    visited = set()
+    while folders or links:
+        below, folder = (folders or links).popleft()
         if (real := os.path.realpath(folder)) in visited:
             continue
         visited.add(real)
@@ -36,7 +40,7 @@ def walk(root: Path, depth: int | None = None) -> Iterator[tuple[str, str]]:
             if not entry.is_dir():
                 yield below + entry.name, entry.path
             elif (depth is None or below.count("/") + 1 < depth) and not _is_ignored(Path(entry.path)):
-                queue.append((f"{below}{entry.name}/", entry.path))
+                (links if entry.is_symlink() else folders).append((f"{below}{entry.name}/", entry.path))
 
 
 def _is_ignored(folder: Path) -> bool:

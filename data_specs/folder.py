@@ -10,7 +10,9 @@ from data_specs.errors import DataError
 from data_specs.reading import Reading, Video, class_table, some, video_table
 from data_specs.settings import DataSettings
 from data_specs.splits import held_out
-from data_specs.spreadsheet import SPLITS
+from data_specs.spreadsheet import SPLITS, folded
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 def read(reading: Reading) -> Catalog:
@@ -20,7 +22,8 @@ def read(reading: Reading) -> Catalog:
         return folder_csv.read(settings, sheet, videos)
     if settings.labels != "none" and (catalog := _by_subfolder(settings, videos)):
         return catalog
-    return Catalog(video_table(videos.values()))
+    unlabelled = f"{settings.root} has no CSV at its top and no class folders, so its videos count as unlabelled."
+    return Catalog(video_table(videos.values()), notes=(unlabelled,) if settings.labels == "auto" else ())
 
 
 def _videos(settings: DataSettings) -> dict[str, Video]:
@@ -42,8 +45,13 @@ def _find_csv(settings: DataSettings) -> Path | None:
         return None
     if place.is_file():
         return place
-    sheets = [name for name, _ in walk(place, depth=1) if name.lower().endswith((".csv", ".tsv"))]
-    sheets = [name for name in sheets if place / name != settings.ids]
+    names = [name for name, _ in walk(place, depth=1) if place / name != settings.ids]
+    sheets = [name for name in names if name.lower().endswith((".csv", ".tsv"))]
+    if not sheets and (workbooks := [name for name in names if name.lower().endswith(WORKBOOK_SUFFIXES)]):
+        raise DataError(
+            f"{place / workbooks[0]}: workbooks are not read. Save its labels beside it as 'CSV UTF-8', "
+            "or set data.labels to none or subfolders if it holds none."
+        )
     if len(sheets) > 1:
         raise DataError(
             f"{place}: there are several CSV files ({some(sheets)}). "
@@ -60,7 +68,9 @@ def _by_subfolder(settings: DataSettings, videos: dict[str, Video]) -> Catalog |
     given = {}
     if all(parts and parts[0].lower() in SPLITS for parts in folders.values()):
         given = folder_csv.with_validation({below: SPLITS[parts.pop(0).lower()] for below, parts in folders.items()})
-    names = sorted({parts[0] for parts in folders.values() if parts})
+    # train/Pack and val/pack are one class.
+    spellings = {folded(parts[0]): parts[0] for parts in folders.values() if parts}
+    names = sorted(spellings.values())
     if settings.labels == "auto" and (len(names) < 2 or any(len(parts) != 1 for parts in folders.values())):
         return None
     if loose := [below for below, parts in folders.items() if not parts]:
@@ -70,12 +80,13 @@ def _by_subfolder(settings: DataSettings, videos: dict[str, Video]) -> Catalog |
     if not given:
         members = defaultdict(set)
         for below, parts in folders.items():
-            members[parts[0]].add(without_suffix(below))
+            members[folded(parts[0])].add(without_suffix(below))
         validation, remarks = held_out(members.values(), settings.val_share, settings.split_seed)
         given = {below: "val" if without_suffix(below) in validation else "train" for below in videos}
         notes += remarks
-    class_ids = {name: index for index, name in enumerate(names)}
+    class_ids = {folded(name): index for index, name in enumerate(names)}
     rows = (
-        video._replace(split=given[below], class_id=class_ids[folders[below][0]]) for below, video in videos.items()
+        video._replace(split=given[below], class_id=class_ids[folded(folders[below][0])])
+        for below, video in videos.items()
     )
     return Catalog(video_table(rows), classes=class_table("class", names), notes=notes)

@@ -30,6 +30,8 @@ def read(settings: DataSettings, sheet: Path, files: dict[str, Video]) -> Catalo
     splits, notes = _splits(settings, sheet, rows_of, groups)
     if len(distinct) < len(rows):
         notes += (f"{sheet}: {len(rows) - len(distinct):,} rows repeat an earlier one exactly and count once.",)
+    if unlabelled := videos.keys() - rows_of.keys():
+        notes += (f"Videos that {sheet} does not name can serve for pretraining only: {some(unlabelled)}.",)
     for video_id in rows_of:
         videos[video_id] = videos[video_id]._replace(split=splits[video_id], group=groups[video_id] or None)
 
@@ -66,6 +68,8 @@ def _match(settings: DataSettings, sheet: Path, rows: list[Row], files: dict[str
             parts = folded(form).split("/")
             for start in range(len(parts)):
                 loose["/".join(parts[start:])].append(video)
+            if parts[-1].isdecimal() and (number := str(int(parts[-1]))) != parts[-1]:
+                loose[number].append(video)  # a spreadsheet turns 007 into 7
     named: dict[str, Video] = {}
     absent: dict[str, Video] = {}
     for row in rows:
@@ -117,8 +121,9 @@ def _splits(
         return with_validation(given), ()
     units = groups if len(set(groups.values())) > 1 else {video_id: without_suffix(video_id) for video_id in groups}
     validation, notes = held_out([set(units.values())], settings.val_share, settings.split_seed)
-    if units is not groups and any(groups.values()):
-        notes += (f"{sheet} names only one group, so the split is by video.",)
+    if units is not groups:
+        reason = "names only one group" if any(groups.values()) else "has no column named group or split"
+        notes += (f"{sheet} {reason}, so the split is by video and a worker can be on both sides.",)
     return {video_id: "val" if unit in validation else "train" for video_id, unit in units.items()}, notes
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from data_specs.disk import read_text
@@ -17,18 +18,19 @@ from data_specs.times import decimal_mark, seconds
 
 HEADER_WITHIN_LINES = 30
 HEADINGS = {
-    "video": ("video", "video id", "video name", "video file", "file", "file name", "filename", "path"),
+    "video": ("video", "video file", "video path", "file", "filename", "file path", "path"),
     "start": ("start", "start time", "start timestamp"),
     "end": ("end", "end time", "end timestamp", "stop", "stop time", "stop timestamp"),
     "verb": ("verb",),
     "noun": ("noun",),
     "split": ("split",),
-    "group": ("group", "participant", "participant id", "worker", "station", "day"),
+    "group": ("group", "participant", "worker", "operator", "station", "day"),
     "summary": ("summary",),
 }
-UNIT = re.compile(r" (s|secs?|seconds)$")
+QUALIFIER = re.compile(r" (s|secs?|seconds|id|name|no|number)$")
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
+SHORTEST_USUAL_SEC = 0.1
 FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
@@ -56,6 +58,8 @@ def read_rows(path: Path) -> list[Row]:
     text = read_text(path)
     delimiter, header_line, header = _find_header(path, text)
     columns = _columns(path, header_line, header)
+    if "split" not in columns:
+        columns |= _split_column(path, header_line, header, _records(path, text, delimiter, header_line), columns)
     records = []
     for line, cells in _records(path, text, delimiter, header_line):
         if cells == header:  # two exports, joined
@@ -75,11 +79,21 @@ def read_rows(path: Path) -> list[Row]:
             rows.append(_row(line, dict(zip(columns, values, strict=True)), mark))
         except ValueError as error:
             raise DataError(f"{path}, line {line}: {error}.") from None
+    if (usual := median(row.end_sec - row.start_sec for row in rows)) < SHORTEST_USUAL_SEC:
+        raise DataError(
+            f"{path}: most rows last {usual:.2g} s or less, so the times may be fractions of a day, which is how "
+            "spreadsheets store clock times. Write seconds, or format the cells as times such as 0:01:15."
+        )
     return rows
 
 
 def _heading(cell: str) -> str:
-    return UNIT.sub("", " ".join(re.findall(r"[^\W_]+", folded(cell))))
+    return " ".join(re.findall(r"[^\W_]+", folded(cell)))
+
+
+def _meaning(heading: str) -> str:
+    """A heading without what may follow its name, as in `Start (s)` or `Worker ID`."""
+    return QUALIFIER.sub("", heading)
 
 
 def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
@@ -87,7 +101,7 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
     for line, content in enumerate(islice(io.StringIO(text), HEADER_WITHIN_LINES), 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([content[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
-            headings = set(map(_heading, cells))
+            headings = {_meaning(_heading(cell)) for cell in cells}
             if all(headings.intersection(HEADINGS[name]) for name in ("video", "start", "end")):
                 return delimiter, line, _trimmed(cells)
     raise DataError(
@@ -98,18 +112,38 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
 
 def _columns(path: Path, line: int, header: list[str]) -> dict[str, int]:
     headings = [_heading(cell) for cell in header]
-    columns = {}
+    columns: dict[str, int] = {}
     for name, accepted in HEADINGS.items():
-        found = [at for at, heading in enumerate(headings) if heading in ((name,) if name in headings else accepted)]
-        if len(found) > 1:
-            rivals = " and ".join(repr(header[at]) for at in found)
-            raise DataError(f"{path}, line {line}: {rivals} could each be the {name}. Name exactly one column {name}.")
-        if found:
-            columns[name] = found[0]
+        found = [at for at, heading in enumerate(headings) if heading == name]
+        found = found or [at for at, heading in enumerate(headings) if _meaning(heading) == name]
+        found = found or [at for at, heading in enumerate(headings) if _meaning(heading) in accepted]
+        columns |= _at_most_one(path, line, header, name, found)
     absent = [name for name in ("verb", "noun") if name not in columns]
     if len(absent) == 1 or (absent and "summary" not in columns):
         raise DataError(f"{path}, line {line}: there is no {absent[0]} column. Add one, or rename the one that has it.")
     return columns
+
+
+def _split_column(
+    path: Path, line: int, header: list[str], records: Iterator[tuple[int, list[str]]], taken: dict[str, int]
+) -> dict[str, int]:
+    """A column of train, val and test under any heading. Drawing another split would train on its val videos."""
+    possible, training = set(range(len(header))) - set(taken.values()), set()
+    for _, cells in records:
+        if not possible:
+            break
+        if cells != header:
+            splits = {at: SPLITS.get(folded(cells[at])) for at in possible if at < len(cells) and cells[at]}
+            possible -= {at for at, split in splits.items() if not split}
+            training |= {at for at, split in splits.items() if split == "train"}
+    return _at_most_one(path, line, header, "split", sorted(possible & training))
+
+
+def _at_most_one(path: Path, line: int, header: list[str], name: str, found: list[int]) -> dict[str, int]:
+    if len(found) > 1:
+        rivals = " and ".join(repr(header[at]) for at in found)
+        raise DataError(f"{path}, line {line}: {rivals} could each be the {name}. Name exactly one column {name}.")
+    return {name: found[0]} if found else {}
 
 
 def _trimmed(cells: list[str]) -> list[str]:

@@ -15,20 +15,27 @@ log = logging.getLogger(__name__)
 
 
 def check_label_times(data: Sharded, fps: float) -> Sharded:
-    """A published dataset, which states its videos' lengths, keeps its official windows; it gets a warning."""
+    """An action is observed at its middle, so one with a mistyped end would show the future.
+
+    A published dataset, which states its videos' lengths, keeps its official windows; it gets a warning.
+    """
     catalog, stored = data.dataset.catalog, data.shards.videos
-    starts = catalog.segments.group_by("video_id").aggregate([("start_sec", "max")]).to_pydict()
+    lengths = {video_id: (video.clips + 1) * CLIP_FRAMES / fps for video_id, video in stored.items()}
     late = {
-        video_id: (start, length)
-        for video_id, start in zip(starts["video_id"], starts["start_sec_max"], strict=True)
-        if video_id in stored and start > (length := (stored[video_id].clips + 1) * CLIP_FRAMES / fps) + SLACK_SEC
+        video_id: (start, end)
+        for labels in (catalog.summaries, catalog.segments)
+        for video_id, start, end in zip(
+            *labels.select(["video_id", "start_sec", "end_sec"]).to_pydict().values(), strict=True
+        )
+        if (start + end) / 2 > lengths.get(video_id, np.inf) + SLACK_SEC
     }
     if late and np.isnan(catalog.videos["duration_sec"].to_numpy()).all():
-        video_id, (start, length) = min(late.items())
+        video_id, (start, end) = min(late.items())
         raise DataError(
-            f"{data.dataset.name}: an action in {video_id} starts at {start:g} s, but the video ends before "
-            f"{length:g} s. Correct the times of {some(late)}; a spreadsheet may have turned 1:15 into 01:15:00."
+            f"{data.dataset.name}: a label in {video_id} starts at {start:g} s and ends at {end:g} s, but the video "
+            f"ends before {lengths[video_id]:g} s. Correct the times of {some(late)}; a spreadsheet may have turned "
+            "1:15 into 01:15:00."
         )
     if late:
-        log.warning("%s: actions start after the end of %s. Check these files.", data.dataset.name, some(late))
+        log.warning("%s: labels lie after the end of %s. Check these files.", data.dataset.name, some(late))
     return data

@@ -34,6 +34,24 @@ def test_hidden_files_workspaces_and_link_loops_are_passed_over(tmp_path):
     assert list(by_video(read("folder", root), "path")) == ["a", "linked/f"]
 
 
+def test_a_link_to_a_folder_in_the_root_renames_no_video(tmp_path):
+    touch(tmp_path, "march/05/a.mp4", "monday/b.mp4")
+    (tmp_path / "latest").symlink_to(tmp_path / "march/05")
+    (tmp_path / "current").symlink_to(tmp_path / "monday")
+    assert list(by_video(read("folder", tmp_path), "path")) == ["march/05/a", "monday/b"]
+
+
+def test_labels_that_are_not_found_are_not_passed_over_in_silence(tmp_path):
+    touch(tmp_path, "a.mp4", "sheets/labels.csv")
+    assert "no CSV at its top" in read("folder", tmp_path).notes[0]
+    touch(tmp_path, "labels.xlsx")
+    with pytest.raises(DataError, match=r"labels\.xlsx: .*CSV UTF-8"):
+        read("folder", tmp_path)
+    assert not read("folder", tmp_path, labels="none").notes
+    (tmp_path / "labels.csv").write_text("video,start,end,verb,noun\na,1,2,take,bolt")
+    assert len(read("folder", tmp_path).segments) == 1
+
+
 def test_a_name_that_is_not_text_is_refused(tmp_path):
     touch(tmp_path, os.fsdecode(b"caf\xe9.mp4"))
     with pytest.raises(DataError, match="rename the file"):
@@ -72,6 +90,13 @@ def test_split_folders_above_the_classes_are_honoured(tmp_path):
     touch(tmp_path, "train/a/1.mp4", "train/b/1.mp4", "Test/b/2.mp4")
     catalog = read("folder", tmp_path)
     assert rows(catalog.videos, "split", "class_id") == [("val", 1), ("train", 0), ("train", 1)]
+
+
+def test_a_class_folder_may_be_spelt_differently_in_each_split(tmp_path):
+    touch(tmp_path, "train/Pack/1.mp4", "train/sort/1.mp4", "val/pack/2.mp4")
+    catalog = read("folder", tmp_path)
+    assert by_video(catalog, "class_id") == {"train/Pack/1": 0, "train/sort/1": 1, "val/pack/2": 0}
+    assert len(catalog.classes) == 2
 
 
 def test_the_split_follows_share_and_seed_and_holds_when_videos_are_added(tmp_path):

@@ -29,6 +29,8 @@ def sheet(tmp_path):
     [
         f"{HEADER}\n001,0.5,2.125,take,bolt\n001,75,1204.5,put,crème",
         f"\ufeff{HEADER}\r\n001.mp4,75,1204.5,put,crème\r\n001.mp4,0.5,2.125,take,bolt\r\n",
+        f"{HEADER}\n1,0.5,2.125,take,bolt\n1,75,1204.5,put,crème",
+        "video_id,start,end,verb_id,verb,noun name\n001,0.5,2.125,7,take,bolt\n001,75,1204.5,3,put,crème",
         f"{HEADER}\r001,0.5,2.125,take,bolt\r001,75,1204.5,put,crème\r",
         "Line 3, week 2;;;;\n\nVideo;Start;End;Verb;Noun\n001;0,5;2,125;Take;BOLT\n;;;;\n001;75;1.204,5;put;crème\n",
         "sep=;\nNoun;VERB;Start (s);stop_time;File name;note\nbolt;take;,5;2,125;001;x\ncrème;put;75;1 204,5;001;\n",
@@ -88,6 +90,8 @@ def test_a_bad_row_is_named_by_file_and_line(sheet, row, message):
         (f"{HEADER},worker,day\nb,1,2,take,bolt,ann,1", "'worker' and 'day' could each be the group"),
         (f"{HEADER},group\nb,1,2,take,bolt,ann\n001,1,2,take,bolt,", "line 3: 001 has no group"),
         (f"{HEADER}\nc,1,2,take,bolt", "neither 'c' nor any other video"),
+        (f"{HEADER},fold1,fold2\nb,1,2,take,bolt,train,val\n001,1,2,take,bolt,val,train", "could each be the split"),
+        (f"{HEADER}\nb,0.002777778,0.00625,take,bolt\nb,0.00625,0.052083333,put,bolt", "fractions of a day"),
         ("video;start;end;verb;noun\nb;0,5;1.500;take;bolt", "thousands separator"),
     ],
 )
@@ -123,7 +127,8 @@ def test_a_name_never_falls_to_the_wrong_file(sheet, tmp_path):
     catalog = sheet(f"{HEADER}\nb,1,2,take,bolt\nday 2/café.MOV,1,2,take,bolt")
     assert by_video(catalog, "path")["day 2/café"] is None
     assert "not on disk: day 2/café" in catalog.notes[-1]
-    touch(tmp_path, "day 2/café.MOV")
+    touch(tmp_path, "day 2/café.MOV", "1.mp4")
+    assert sheet(f"{HEADER}\n1,1,2,take,bolt").segments["video_id"].to_pylist() == ["1"]
     with pytest.raises(DataError, match="line 2: 'café' could be"):
         sheet(f"{HEADER}\ncafé,1,2,take,bolt")
 
@@ -133,6 +138,25 @@ def test_a_split_column_is_followed_and_test_labels_are_withheld(sheet):
     assert rows(sheet(text).segments, "split", "verb") == [("train", 1), ("train", 0), ("val", 1)]
     catalog = sheet(f"{text}café,1,2,put,bolt,validation")
     assert rows(catalog.segments, "split", "verb")[2:] == [("test", None), ("val", 0)]
+
+
+@pytest.mark.parametrize("sides", [("train", "val"), ("val", "train")])
+def test_a_split_column_is_known_by_its_values(sheet, sides):
+    text = "{},phase,Set\n001,1,2,take,bolt,test,{}\n001,2,3,put,bolt,training\nb,1,2,take,bolt,assembly,{}\n"
+    splits = by_video(sheet(text.format(HEADER, *sides)), "split")
+    assert (splits["001"], splits["b"]) == sides
+
+
+@pytest.mark.parametrize("heading", ["Worker ID", "worker_name", "Station no.", "Operator", "participant_id"])
+def test_ways_to_head_the_group_column(sheet, heading):
+    groups = by_video(sheet(f"{HEADER},{heading}\n001,1,2,take,bolt,Ann\nb,1,2,take,bolt,Raj"), "group")
+    assert (groups["001"], groups["b"]) == ("ann", "raj")
+
+
+def test_what_the_sheet_leaves_open_is_reported(sheet):
+    notes = " ".join(sheet(f"{HEADER},crew\n001,1,2,take,bolt,Ann\nb,1,2,take,bolt,Raj").notes)
+    assert "no column named group or split" in notes
+    assert "pretraining only: day 1/cafe\u0301." in notes
 
 
 def test_groups_stay_on_one_side_and_unlabelled_videos_train(tmp_path):
@@ -153,7 +177,7 @@ def test_groups_stay_on_one_side_and_unlabelled_videos_train(tmp_path):
 def test_a_single_group_is_split_by_video(sheet):
     catalog = sheet(f"{HEADER},group\n001,1,2,take,bolt,Ann\nb,1,2,take,bolt,ann")
     assert sorted(catalog.segments["split"].to_pylist()) == ["train", "val"]
-    assert "only one group" in catalog.notes[-1]
+    assert "only one group" in catalog.notes[-2]
 
 
 def test_a_summary_lasts_until_the_next_or_has_its_own_row(sheet):
