@@ -57,10 +57,13 @@ def score_submission(catalog: Catalog, predictions: Path, protocol: ProtocolSett
             f"{predictions} cannot be scored. Lower protocol.observed or protocol.horizon."
         )
     entries = _read(predictions)
+    others = entries.keys() - set(examples.keys)
     if missing := [key for key in examples.keys if key not in entries]:
+        instead = f", and {len(others)} name no window, such as {min(others)[:80]!r}" if others else ""
         raise DataError(
-            f"{predictions}: {len(missing)} of {len(examples)} keys are missing, such as {missing[0]!r}. Predict every "
-            f"validation window, or set protocol.observed (now {protocol.observed}) to the number that you observed."
+            f"{predictions}: {len(missing)} of {len(examples)} keys are missing, such as {missing[0]!r}{instead}. "
+            "Predict every validation window, and give the data settings and the protocol.observed "
+            f"(now {protocol.observed}) with which the predictions were made."
         )
     halves = [
         [
@@ -69,5 +72,5 @@ def score_submission(catalog: Catalog, predictions: Path, protocol: ProtocolSett
         ]
         for kind in ("verb", "noun")
     ]
-    rule = f"as submitted; {len(entries) - len(examples)} other keys ignored"
+    rule = f"as submitted; {len(others)} other keys ignored"
     return distance_scores(examples, np.stack(halves, axis=-1), rule)

@@ -77,6 +77,13 @@ def test_the_last_window_is_required(tmp_path):
         score_submission(CATALOG, written(tmp_path, predictions), PROTOCOL)
 
 
+def test_keys_in_another_form_are_shown_beside_the_missing_ones(tmp_path):
+    predictions = predictions_of(CATALOG, PROTOCOL, lambda last, future: future)
+    renamed = {f"day/{key}": entry for key, entry in predictions.items()}
+    with pytest.raises(DataError, match="34 name no window, such as 'day/v001_"):
+        score_submission(CATALOG, written(tmp_path, renamed), PROTOCOL)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
