@@ -60,9 +60,9 @@ def _blur(frames: Tensor, sigmas: Tensor) -> Tensor:
     radius = min(frames.shape[2:]) // 20
     offsets = torch.arange(-radius, radius + 1, device=frames.device)
     kernels = (-0.5 * (offsets / sigmas[:, None]) ** 2).softmax(1).repeat_interleave(3, dim=0)
-    planes = F.pad(frames.flatten(0, 1)[None], [radius] * 4, mode="reflect").contiguous(
-        memory_format=torch.channels_last
-    )
+    planes = F.pad(frames.flatten(0, 1)[None], [radius] * 4, mode="reflect")
+    if planes.is_cpu:  # on a GPU this layout calls cuDNN, which plans anew for each number of blurred frames
+        planes = planes.contiguous(memory_format=torch.channels_last)
     planes = F.conv2d(planes, kernels[:, None, :, None], groups=len(kernels))
     return F.conv2d(planes, kernels[:, None, None, :], groups=len(kernels)).reshape(frames.shape)
 

@@ -8,18 +8,27 @@ from contextlib import ExitStack, contextmanager
 import torch
 from filelock import Timeout
 
+from mvp.config import SettingsError
+from pipelines.errors import StageError
 from pipelines.store import Store
 from pipelines.training.settings import ComputeSettings
 from pipelines.video.settings import usable_cores
 
 POLL_SEC = 2
+MOST_LOADERS = 32  # for one GPU; each takes 250 MB
 
 log = logging.getLogger(__name__)
 
 
 def card_ids(compute: ComputeSettings) -> list[str]:
     """Of the GPUs that this run may use. Unlike their numbers, they mean the same on every node and in every run."""
-    count = torch.cuda.device_count() if compute.gpus != 0 and torch.cuda.is_available() else 0
+    count = torch.cuda.device_count() if compute.gpus != 0 else 0
+    if count and not torch.cuda.is_available():  # the run would otherwise take months on the CPU
+        raise SettingsError(
+            f"This machine has {count} GPU(s), but torch {torch.__version__} cannot use them. If `nvidia-smi` shows a "
+            f"CUDA version below {torch.version.cuda}, update the driver or install torch and torchvision built for "
+            "that version. compute.gpus=0 runs on the CPU."
+        )
     return [str(torch.cuda.get_device_properties(number).uuid) for number in range(count)][: compute.gpus]
 
 
@@ -33,8 +42,8 @@ def all_cards(store: Store, compute: ComputeSettings) -> Iterator[None]:
     with ExitStack() as claims:
         for card in sorted(card_ids(compute)):  # one order for all runs, so that two cannot wait for each other
             claims.enter_context(store.locked(f"gpu/{card}"))
-        claims.callback(torch.cuda.empty_cache)
-        yield
+        with _using_memory():
+            yield
 
 
 @contextmanager
@@ -58,8 +67,21 @@ def free_devices(store: Store, compute: ComputeSettings, most: int | None = None
                 log.info("Waiting for a GPU that another run in this workspace holds")
                 announced = True
             time.sleep(POLL_SEC)
-        claims.callback(torch.cuda.empty_cache)
-        yield devices
+        with _using_memory():
+            yield devices
+
+
+@contextmanager
+def _using_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise StageError(
+            "A GPU ran out of memory. If `nvidia-smi` shows another program on it, choose cards with "
+            "CUDA_VISIBLE_DEVICES. If clips were being encoded, lower compute.feature_batch. Finished work is kept."
+        ) from error
+    finally:
+        torch.cuda.empty_cache()  # for the run that takes the card next
 
 
 def autocast(device: torch.device) -> torch.autocast:
@@ -71,4 +93,4 @@ def loader_workers(compute: ComputeSettings, device: torch.device, sharers: int)
     """On the CPU the model already fills every core, so loading ahead would gain nothing."""
     if compute.loader_workers is not None:
         return compute.loader_workers
-    return max(usable_cores() // sharers - 1, 1) if device.type == "cuda" else 0
+    return min(max(usable_cores() // sharers - 1, 1), MOST_LOADERS) if device.type == "cuda" else 0

@@ -1,6 +1,6 @@
 """Turns a video's windows into pooled vectors, encoding each clip once however many windows hold it."""
 
-import queue
+import copy
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -105,38 +105,34 @@ class Extraction:
 
     def __call__(self, requests: list[VideoRequest], finished: Callable[[int], None] = lambda windows: None) -> int:
         """Builds each video's artifact, on every free GPU. Returns the number of windows."""
-        waiting: queue.SimpleQueue[tuple[int, VideoRequest] | None] = queue.SimpleQueue()
+        waiting = iter(list(enumerate(requests)))  # threads may share a list's iterator
         feed = PixelFeed(self.index, [request.video_id for request in requests])
+        backbone = load_backbone(self.checkpoint, averaged=self.averaged)  # here, as transformers is not thread-safe
         with free_devices(self.store, self.compute) as names:
-            for item in [*enumerate(requests), *[None] * len(names)]:
-                waiting.put(item)
 
             def work(name: str) -> None:
-                self._extract(iter(waiting.get, None), feed, torch.device(name), len(names), finished)
+                try:
+                    self._extract(backbone, waiting, feed, torch.device(name), len(names), finished)
+                finally:  # after a failure or Ctrl-C, leave the other cards nothing more to take
+                    deque(waiting, maxlen=0)
 
             with ThreadPoolExecutor(len(names)) as threads:
                 others = [threads.submit(work, name) for name in names[1:]]
-                try:
-                    work(names[0])
-                except BaseException:  # Ctrl-C too: leave the other cards nothing more to take
-                    while not waiting.empty():
-                        waiting.get()
-                    for _ in others:
-                        waiting.put(None)
-                    raise
+                work(names[0])
                 for other in others:
                     other.result()
         return sum(len(request.windows) for request in requests)
 
     def _extract(
         self,
+        backbone: Backbone,
         requests: Iterable[tuple[int, VideoRequest]],
         feed: PixelFeed,
         device: torch.device,
         sharers: int,
         finished: Callable[[int], None],
     ) -> None:
-        backbone = load_backbone(self.checkpoint, averaged=self.averaged).to(device)
+        backbone = copy.deepcopy(backbone).to(device)
         encoder = backbone.encoder
         taken: deque[tuple[VideoRequest, VideoWindows]] = deque()
 

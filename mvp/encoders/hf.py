@@ -5,7 +5,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from torch import Tensor
-from transformers import CONFIG_MAPPING, AutoModel
+from transformers import CONFIG_MAPPING, AutoModel, logging
 
 from mvp.config import SettingsError
 from mvp.encoders.base import Encoder
@@ -55,6 +55,8 @@ class Pretrained(Encoder):
 
 
 def _loaded(source: str | None, options: dict[str, Any]) -> Any:
+    logging.set_verbosity_error()  # its table of unused tensors, such as a classifier's; missing ones are refused below
+    logging.disable_progress_bar()
     try:
         model, loading = AutoModel.from_pretrained(source, weights_only=True, output_loading_info=True, **options)
     except (OSError, RuntimeError, pickle.UnpicklingError, SafetensorError) as error:

@@ -37,6 +37,8 @@ def speed_up_linear_layers(model: nn.Module) -> None:
 
 def depthwise(maps: Tensor, weight: Tensor, stride: int) -> Tensor:
     """A padded 3 x 3 x 3 convolution of each channel of (clips, time, height, width, channels), strided in space."""
+    if maps.is_cuda:  # channels-last input would go to cuDNN, past the kernel that torch has for this very case
+        return _depthwise(maps.movedim(4, 1).contiguous().movedim(1, 4), weight, stride)
     convolve = _DepthwiseByPlanes.apply if _prefers_onednn(maps) else _depthwise
     return convolve(maps.contiguous(), weight, stride)
 

@@ -1,7 +1,7 @@
 """MViT-B v1 (Fan et al., 2021): pytorchvideo's layers and weights, with a faster forward pass of our own.
 
-Tokens stay as (clips, 1 + regions, channels) throughout, with the class token first. That is the channels-last
-layout of the pooling convolutions and the layout of fused attention, so nothing is ever transposed in memory.
+Tokens stay as (clips, 1 + regions, channels) throughout, with the class token first. That is the layout of
+fused attention, and the channels-last layout in which a CPU pools without transposing anything in memory.
 """
 
 import warnings
@@ -24,6 +24,7 @@ Grid = tuple[int, ...]  # time, height, width
 TIME_TABLE = "cls_positional_encoding.pos_embed_temporal"
 KERNEL = 3  # side of the pooling convolutions
 CPU_PIXELS = 2 * 8 * 224 * 224  # at a time: larger tensors leave the cache, and each gets fresh pages from the system
+GPU_PIXELS = 96 * 8 * 224 * 224  # bounds what checkpointing recomputes at once, and keeps within 32-bit indices
 
 
 def stock_mvit(frames: int, size: int) -> Any:
@@ -58,8 +59,8 @@ class MViT(Encoder):
         speed_up_linear_layers(self)
 
     def encode(self, clips: Tensor) -> Tensor:
-        count = max(1, CPU_PIXELS // (self.frames * self.size**2))
-        if clips.is_cpu and len(clips) > count:
+        count = max(1, (CPU_PIXELS if clips.is_cpu else GPU_PIXELS) // (self.frames * self.size**2))
+        if len(clips) > count:
             return torch.cat([self.encode(few) for few in clips.split(count)])
         tokens = self.run_stage(self._embed, clips)
         grid = tuple(self.cls_positional_encoding.patch_embed_shape)
@@ -95,7 +96,7 @@ def _attention(layer: Any, tokens: Tensor, grid: Grid) -> Tensor:
             weight = pool.weight.repeat(layer.num_heads, 1, 1, 1, 1)
             tokens, _ = _on_regions(tokens, grid, partial(depthwise, weight=weight, stride=stride))
         heads = tokens.unflatten(2, (layer.num_heads, -1))
-        return (heads if norm is None else norm(heads)).transpose(1, 2)
+        return (heads if norm is None else _normed(norm, heads)).transpose(1, 2)
 
     queries = project(tokens, grid, layer.q, layer.pool_q, layer.norm_q, stride=2)
     stride = layer.pool_k.stride[-1]
@@ -141,9 +142,13 @@ def _max_pooled(maps: Tensor) -> Tensor:
 
 
 def _normed(norm: nn.LayerNorm, tokens: Tensor) -> Tensor:
-    """Under autocast, cast once: each layer that reads the result would make and keep a copy of its own."""
+    """CUDA's autocast would keep a float32 copy of the tokens, although the kernel sums in float32 by itself."""
     device = tokens.device.type
-    return norm(tokens).to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else norm(tokens)
+    if not torch.is_autocast_enabled(device):
+        return norm(tokens)
+    with torch.autocast(device, enabled=False):
+        normed = F.layer_norm(tokens, norm.normalized_shape, norm.weight.to(tokens), norm.bias.to(tokens), norm.eps)
+    return normed.to(torch.get_autocast_dtype(device))  # once, or each layer that reads it would keep its own copy
 
 
 def _add_branch(skip: Tensor, branch: Tensor, drop_path: Any) -> Tensor:

@@ -8,8 +8,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from data_specs.errors import DataError
 from mvp.backbone import Backbone
 from mvp.config import Settings, SettingsError
@@ -56,8 +54,7 @@ class Pretraining(Training):
     def write(self, folder: Path, objective: Objective) -> dict[str, Any]:
         backbone = objective.backbone
         if self.blueprint.encoder.frozen:
-            with torch.random.fork_rng():
-                backbone = self.blueprint.build()
+            backbone = self.blueprint.build()
             backbone.aggregator.load_state_dict(objective.backbone.aggregator.state_dict())
         return _write_checkpoint(folder, backbone, self.blueprint, self.method, self.trained_on)
 

@@ -102,6 +102,7 @@ def _spawned_rank(training: Training, threads: int) -> Exception | None:
         _train_rank(training)
     except SettingsError as error:  # every rank meets it, and the launcher would not keep its type
         return error
+    torch.distributed.destroy_process_group()  # only after success: it would wait for ranks that are still in a step
     return None
 
 
@@ -161,7 +162,9 @@ def _train_towards(training: Training, missing: list[Fraction], device: torch.de
     try:
         trainer.train(training.title, set(steps.values()), publish)
     except torch.OutOfMemoryError as error:
+        recomputes = objective.backbone.encoder.checkpoint_activations
         raise StageError(
-            f"A step of {trainer.clips_per_step} clips does not fit in the memory of {ranks.count} GPU(s). Set "
-            "compute.checkpoint_activations=true; if that is not enough, raise `accumulate` or lower `batch_size`."
+            f"A step of {trainer.clips_per_step} clips does not fit in the memory of {ranks.count} GPU(s). "
+            + ("Raise" if recomputes else "Set compute.checkpoint_activations=true; if that is not enough, raise")
+            + " `accumulate` or lower `batch_size`."
         ) from error

@@ -61,8 +61,8 @@ class ComputeSettings(Settings):
 
     gpus: NonNegativeInt | None = None  # per node; by default all that are visible
     cpu_ranks: PositiveInt = 1  # training processes where there is no GPU
-    loader_workers: NonNegativeInt | None = None  # per rank; by default the cores that training leaves free
+    loader_workers: NonNegativeInt | None = None  # per rank; by default its share of the cores, up to 32
     feature_batch: PositiveInt | None = None  # clips; by default to suit the device and the input size
-    checkpoint_activations: bool = False
+    checkpoint_activations: bool | None = None  # by default where a step would not fit on its GPU otherwise
     compile: bool = False
     save_every_sec: NonNegativeFloat = 600  # the resumable state

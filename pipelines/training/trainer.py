@@ -23,6 +23,7 @@ from pipelines.feeds import Feed, to_device
 from pipelines.files import replacing
 from pipelines.progress import Progress
 from pipelines.training.curves import Curves
+from pipelines.training.memory import step_fits
 from pipelines.training.ranks import Ranks
 from pipelines.training.settings import ComputeSettings, TrainingSettings
 from pipelines.training.signals import deferred_signals
@@ -55,12 +56,12 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.part_size = self.settings.part_size(self.ranks.count)
-        frames = sum(len(view.frames) for sample in self._draw(0, 0) for view in sample.views)
-        self.clips_per_step = frames * self.settings.accumulate // CLIP_FRAMES
+        views = [view for sample in self._draw(0, 0) for view in sample.views]
+        self.clips_per_step = sum(len(view.frames) for view in views) * self.settings.accumulate // CLIP_FRAMES
         self.steps = self._count_steps()
         self.step = 0
         self.points: list[dict[str, float]] = []
-        self.model = self._wrapped_model()
+        self.model = self._wrapped_model(len(views) // self.ranks.count)
         self.weights = [weight for weight in self.objective.parameters() if weight.requires_grad]
         groups: list[dict[str, Any]] = [
             {"params": [weight for weight in self.weights if weight.ndim > 1]},
@@ -86,6 +87,8 @@ class Trainer:
         saved_at = time.monotonic()
         finite = torch.ones((), dtype=torch.bool, device=self.device)
         self.objective.train()
+        if self.ranks.leads:
+            log.info("%s: %s", title, self._hardware())
         with (
             deferred_signals() as signals,
             closing(Curves(self.folder / "tensorboard" if self.ranks.leads else None, self.points)) as curves,
@@ -122,15 +125,23 @@ class Trainer:
             return math.ceil(self.settings.epochs * self.videos / self.settings.batch_size)
         return self.settings.steps
 
-    def _wrapped_model(self) -> Any:
-        encoder = self.objective.backbone.encoder
-        encoder.checkpoint_activations = self.compute.checkpoint_activations
+    def _wrapped_model(self, views: int) -> Any:
+        encoder, recompute = self.objective.backbone.encoder, self.compute.checkpoint_activations
         if self.ranks.count > 1 and self.device.type == "cuda":  # per-rank statistics would reveal the positives
             nn.SyncBatchNorm.convert_sync_batchnorm(self.objective)
         self.objective.to(self.device)
+        if recompute is None and self.device.type == "cuda" and not encoder.frozen:
+            # All ranks or none, since a recomputed SyncBatchNorm talks to the others.
+            (recompute,) = self.ranks.any(not step_fits(encoder, views, self.device))
+        encoder.checkpoint_activations = bool(recompute)
         if self.compute.compile:
             encoder.compile()
         return nn.parallel.DistributedDataParallel(self.objective) if self.ranks.count > 1 else self.objective
+
+    def _hardware(self) -> str:
+        on_gpu, recomputes = self.device.type == "cuda", self.objective.backbone.encoder.checkpoint_activations
+        where = f"{self.ranks.count} x {torch.cuda.get_device_name(self.device)}" if on_gpu else "the CPU"
+        return f"{self.steps} steps on {where}" + (", with activation checkpointing" if recomputes else "")
 
     def _draw(self, step: int, part: int) -> list[Sample]:
         return self.objective.sample(np.random.default_rng([self.seed, step, part]), self.part_size)

@@ -64,6 +64,7 @@ def norms_of(objective):
 def test_batch_norms_are_converted_only_for_several_gpus(unwrapped, monkeypatch, device, count, synchronised):
     objective = with_batch_norms()
     monkeypatch.setattr(objective, "to", lambda device: objective)
+    monkeypatch.setattr("pipelines.training.trainer.step_fits", lambda *_: True)
     trainer_of(objective, Ranks(0, count), device)
     assert norms_of(objective) == ({nn.SyncBatchNorm} if synchronised else {nn.BatchNorm1d, nn.BatchNorm3d})
 

@@ -178,3 +178,11 @@ def test_real_dinov2_features_equal_those_of_transformers_with_its_own_processor
     inputs = transformers.AutoImageProcessor.from_pretrained(name)(list(frames), return_tensors="pt")
     expected = transformers.AutoModel.from_pretrained(name)(**inputs).last_hidden_state[:, 1:]
     assert_close(maps, expected.reshape(1, 4, 2, 16, 16, 384).mean(2), atol=1e-3, rtol=1e-3)
+
+
+def test_loading_prints_nothing(tmp_path, capfd):
+    _, settings = tiny_model(tmp_path, "vit")  # whose pooler is not used
+    transformers.logging.enable_progress_bar()
+    capfd.readouterr()
+    build_encoder(settings)
+    assert capfd.readouterr().err == ""
