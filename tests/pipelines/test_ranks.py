@@ -65,6 +65,7 @@ def test_batch_norms_are_converted_only_for_several_gpus(unwrapped, monkeypatch,
     objective = with_batch_norms()
     monkeypatch.setattr(objective, "to", lambda device: objective)
     monkeypatch.setattr("pipelines.training.trainer.step_fits", lambda *_: True)
+    monkeypatch.setattr(Ranks, "any", lambda self, *flags: flags)
     trainer_of(objective, Ranks(0, count), device)
     assert norms_of(objective) == ({nn.SyncBatchNorm} if synchronised else {nn.BatchNorm1d, nn.BatchNorm3d})
 
