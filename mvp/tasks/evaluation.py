@@ -33,6 +33,15 @@ class Evaluation:
     predictions: dict[str, np.ndarray] = field(default_factory=dict)  # in the order of the examples
 
 
+def widening(units: float) -> float:
+    """How much a bootstrap of that many units must be widened to hold the truth 95 times in 100.
+
+    Its variance is that of a mean of n + 1 units where n - 1 is right, and being estimated it calls for Student's t.
+    """
+    normal, student = 1.96, np.percentile(abs(np.random.default_rng(0).standard_t(units - 1, 100_000)), 95)
+    return float(np.sqrt((units + 1) / (units - 1)) * student / normal)
+
+
 class Population:
     """Some of the evaluation examples, with a Bayesian bootstrap of their videos or groups."""
 
@@ -43,12 +52,23 @@ class Population:
         # No weight is zero. Drawing whole videos would lose the rarest classes, and mAP would rise without them.
         draws = np.random.default_rng(0).dirichlet(np.ones(len(names)), RESAMPLES) * len(names)
         self.weights = np.column_stack([np.ones(len(names)), draws.T])
+        # A few long videos among short ones count as little more than those few (Kish's effective size).
+        self.effective_units = max(2.0, len(rows) ** 2 / np.square(np.bincount(self.units)).sum())
+        self.widening = widening(self.effective_units)
         self.rule = f"{examples.rule}; {(~examples.visible[rows]).sum()} blind fallbacks{note}"
 
     def score(self, metric: str, values: np.ndarray, note: str) -> Score:
         """`values` has the metric under each column of the weights."""
-        low, high = np.percentile(values[1:], [2.5, 97.5]).tolist() if len(self.weights) > 1 else (None, None)
+        low, high = self.interval(values[1:]) if len(self.weights) > 1 else (None, None)
         return Score(metric + self.suffix, float(values[0]), len(self.rows), low, high, f"{self.rule}; {note}")
+
+    def interval(self, resampled: np.ndarray) -> tuple[float, float]:
+        low, middle, high = np.percentile(resampled, [2.5, 50, 97.5])
+        if np.allclose(resampled, round(middle)):  # all right or all wrong: no spread to go by, so Clopper-Pearson
+            bound = float(0.025 ** (1 / self.effective_units))
+            return (bound, 1.0) if round(middle) else (0.0, 1 - bound)
+        low, high = np.clip(middle + self.widening * (np.array([low, high]) - middle), 0, 1).tolist()
+        return low, high
 
     def mean(self, metric: str, per_example: np.ndarray, note: str) -> Score:
         totals = np.bincount(self.units, per_example[self.rows]) @ self.weights

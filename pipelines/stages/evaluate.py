@@ -18,7 +18,7 @@ from pipelines.stages.features import Features
 from pipelines.stages.probe import PROBE, task_settings, texts_of, training_inputs
 from pipelines.store import Artifact, Spec
 
-VERSION = 1
+VERSION = 2
 EVALUATIONS = "evaluations.json"
 PREDICTIONS = "predictions.npz"
 SUBMISSION = "submission.json"

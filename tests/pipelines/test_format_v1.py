@@ -33,7 +33,8 @@ def test_it_is_whole_and_held_by_its_run(stored):
 def test_its_shards_checkpoint_features_and_probes_are_reused(stored):
     history = read_history(next(stored.glob("runs/*/history.parquet")))
     result = run("demo", *OVERRIDES, workspace=stored)
-    assert {stage.name for stage in result.stages if stage.status == "built"} <= {"catalog"}  # Parquet names its writer
+    built = {stage.name for stage in result.stages if stage.status == "built"}
+    assert built <= {"catalog", "evaluate"}  # Parquet names its writer, and evaluations have a newer version
     assert [row["value"] for row in result.metrics] == [row["value"] for row in history]
 
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score
 
-from mvp.tasks.evaluation import distance_scores, mean_scores, precision_scores
+from mvp.tasks.evaluation import Population, distance_scores, mean_scores, precision_scores
 from mvp.tasks.metrics import area_under, average_precisions, edit_distances, recall_at
 from tests.mvp.tasks.datasets import NOUNS, VERBS, scripted, task_for, values_of, with_column
 
@@ -93,6 +94,22 @@ def test_a_mean_weighs_each_example_once_and_its_interval_resamples_videos():
     assert overall.high - overall.low == pytest.approx(2 * 1.96 * standard_error, rel=0.2)
     assert (unseen.metric, unseen.examples, unseen.low) == ("x_unseen", 12, None)
     assert unseen.value == pytest.approx(per_video[24])
+
+
+@pytest.mark.parametrize(("videos", "size_spread"), [(2, 0), (4, 0), (10, 1)])
+def test_intervals_of_few_or_unequal_videos_hold_the_truth_95_times_in_100(videos, size_spread):
+    examples, rng = task_for("order_specific", scripted()).examples("val"), np.random.default_rng(0)
+    units = np.arange(videos).repeat(np.ceil(rng.lognormal(1, size_spread, videos)).astype(int))
+    some = Population(replace(examples[units], units=units), np.arange(len(units)))
+    scores = [some.mean("x", rng.normal(0.5, 0.01, videos)[units], "") for _ in range(1000)]
+    assert np.mean([score.low <= 0.5 <= score.high for score in scores]) == pytest.approx(0.95, abs=0.035)
+
+
+def test_a_few_videos_that_are_all_right_or_all_wrong_prove_little():
+    examples = task_for("recognition", scripted(val=5)).examples("val")
+    right, wrong, *_ = mean_scores(examples, {"right": np.ones(5), "wrong": np.zeros(5)}, "")
+    assert (right.low, right.high) == pytest.approx(binomtest(5, 5).proportion_ci())
+    assert (wrong.low, wrong.high) == pytest.approx(binomtest(0, 5).proportion_ci())
 
 
 def test_intervals_of_map_hold_their_score_when_most_classes_are_rare():
