@@ -13,7 +13,7 @@ from pipelines.execution import Execution
 from pipelines.files import digest
 from pipelines.stages.evaluate import EVALUATIONS, MODEL, SUBMISSION, Scored
 from pipelines.store import FORMAT_VERSION, Artifact
-from pipelines.summary import is_control
+from pipelines.summary import SUBSET, is_control
 from pipelines.text import embedded_texts
 from pipelines.training.launch import CURVES
 
@@ -66,12 +66,14 @@ def _evaluations(execution: Execution, scored: Scored) -> Iterator[Row]:
     facts = scored.checkpoint.facts if scored.checkpoint else {}
     control = not facts or is_control(facts["method"])
     step = None if control else facts["step"]
+    data = benchmark.data.dataset.settings
+    scope = f"{SUBSET}; " if data.limit or data.ids else ""
     for task, artifact in scored.evaluations.items():
         examples = benchmark.tasks[task].examples("val").fingerprint()
         shared = {
             "seed": recipe.seed,
             "coverage": benchmark.coverage,
-            "generated": benchmark.data.dataset.settings.generated,
+            "generated": data.generated,
             "overlap": benchmark.overlap if not control or facts.get("imported_weights") else "none",
             "comparison": digest([examples, recipe.protocol.model_dump(mode="json")]),
         }
@@ -79,7 +81,9 @@ def _evaluations(execution: Execution, scored: Scored) -> Iterator[Row]:
             method = facts["method"] if name == MODEL else name
             place = {"method": method, "dataset": benchmark.data.dataset.name, "task": task, "step": step}
             yield place | {
-                "metrics": [place | score | shared for score in evaluation["scores"]],
+                "metrics": [
+                    place | row | shared | {"protocol": scope + row["protocol"]} for row in evaluation["scores"]
+                ],
                 "classes": evaluation["classes"],
                 "samples": evaluation["samples"],
             }

@@ -8,6 +8,7 @@ from typing import Any
 Row = dict[str, Any]
 
 CONTROLS = ("as-loaded", "random-init", "group-prior", "blind", "true-past")
+SUBSET = "only the videos that data.limit or data.ids keeps"  # in a protocol line, since coverage counts no others
 HEADLINE_METRICS = (
     *("map_verb", "map_noun", "map_mean"),
     *("ed_verb", "ed_noun", "ed_action", "ed_action_joint"),

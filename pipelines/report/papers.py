@@ -30,7 +30,7 @@ def reported(scores: list[Row], kind: str, recipe: Row) -> dict[str, Reported]:
     if first["generated"] or method not in OBJECTIVES:
         return {}
     tables = [table for table in _tables() if kind in table["datasets"] and first["task"] in table["tasks"]]
-    facts = {
+    facts = recipe["protocol"] | {
         "method": method,
         "finetuned": bool(finetuned),
         "pretraining": recipe["data"]["kind"],
@@ -41,7 +41,7 @@ def reported(scores: list[Row], kind: str, recipe: Row) -> dict[str, Reported]:
     found = {}
     for name in (score["metric"] for score in scores):
         metric = name.removesuffix("_one_crop")
-        ours = facts | {"crops": recipe["protocol"]["spatial_views"] if metric == name else 1}
+        ours = facts | {"crops": facts["spatial_views"] if metric == name else 1}
         for table in tables:
             for conditions, *by_dataset in table["rows"] if metric in table["metrics"] else ():
                 wanted = {"options": {}} | table.get("conditions", {}) | conditions

@@ -7,6 +7,7 @@
   datasets: [ego4d, epic55, epic100]
   metrics: [map_verb, map_noun, map_mean]
   out_of: 100
+  conditions: {agnostic_horizon: 8}
   rows:
     - [{method: supervised}, [20.70, 14.41, 17.56], [18.11, 11.48, 14.80], [18.82, 12.46, 15.64]]
     - [{method: cvrl}, [25.90, 25.85, 25.88], [22.17, 17.07, 19.62], [22.92, 16.60, 19.76]]
@@ -25,6 +26,7 @@
   datasets: [ego4d, epic55, epic100]
   metrics: [ed_verb, ed_noun, ed_action]
   out_of: 1
+  conditions: {horizon: 20, candidates: 5}
   rows:
     - [{method: supervised}, [0.754, 0.901, 0.977], [0.741, 0.947, 0.962], [0.758, 0.952, 0.969]]
     - [{method: cvrl}, [0.746, 0.845, 0.960], [0.719, 0.926, 0.948], [0.753, 0.948, 0.954]]
@@ -59,7 +61,7 @@
   datasets: [ego4d]
   metrics: [map_verb, map_noun, map_mean]
   out_of: 100
-  conditions: {method: mvp}
+  conditions: {method: mvp, agnostic_horizon: 8}
   rows:
     - [{options: {offset: 1}}, [23.47, 21.10, 22.28]]
     - [{options: {offset: 4}}, [27.15, 26.09, 26.62]]
@@ -76,7 +78,7 @@
   datasets: [ucf101, hmdb51]
   metrics: [top1]
   out_of: 100
-  conditions: {method: time-equivariant, finetuned: true}
+  conditions: {method: time-equivariant, finetuned: true, temporal_views: 10}
   rows:
     - [{pretraining: ucf101, encoder: r2plus1d-18, crops: 1}, [85.2], [56.9]]
     - [{pretraining: ucf101, encoder: r2plus1d-18, crops: 10}, [85.8], [59.3]]
@@ -95,7 +97,7 @@
   datasets: [ucf101, hmdb51]
   metrics: [recall_at_1, recall_at_5, recall_at_10, recall_at_20]
   out_of: 100
-  conditions: {method: time-equivariant, split: "1"}
+  conditions: {method: time-equivariant, split: "1", temporal_views: 10}
   rows:
     - [{pretraining: ucf101, encoder: r3d-18, crops: 1}, [62.5, 78.4, 84.1, 88.8], [32.0, 60.8, 72.2, 81.7]]
     - [{pretraining: ucf101, encoder: r2plus1d-18, crops: 1}, [64.6, 80.8, 85.8, 90.5], [29.7, 53.7, 66.9, 77.8]]

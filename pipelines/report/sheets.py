@@ -7,7 +7,7 @@ from typing import Any
 
 from pipelines.history import lower_is_better
 from pipelines.report import words
-from pipelines.report.tables import Line, ScoreTable
+from pipelines.report.tables import UPPER_BOUND, Line, ScoreTable
 
 COLUMNS = (
     *("dataset", "task", "metric", "method", "variant", "step", "control", "mean", "spread", "seeds", "low", "high"),
@@ -46,7 +46,7 @@ def as_latex(tables: list[ScoreTable]) -> str:
 
 def _latex_table(table: ScoreTable) -> Iterator[str]:
     ours, theirs = len(table.headline), len(table.paper_metrics)
-    notes = [f"{table.title}.", *table.caveats()]
+    notes = [f"{table.title}.", *table.caveats(), *_protocol_notes(table)]
     notes += [f"Reported figures are from {source}. {caveat}" for source, caveat in table.sources.items()]
     spread = r" $\pm$ is the standard deviation over seeds." if any(line.seeds > 1 for line in table.lines) else ""
     yield from ("", r"\begin{table}", r"\centering\small", rf"\caption{{{_text(' '.join(notes))}{spread}}}")
@@ -60,6 +60,15 @@ def _latex_table(table: ScoreTable) -> Iterator[str]:
             yield r"\midrule"
         yield " & ".join(_cells(table, line)) + r" \\"
     yield from (r"\bottomrule", r"\end{tabular}}", r"\end{table}")
+
+
+def _protocol_notes(table: ScoreTable) -> Iterator[str]:
+    """A table goes into a paper on its own, so its caption has to say what was measured."""
+    scores = [line.scores[table.lead] for line in table.lines if table.lead in line.scores]
+    clauses = (clause for row in scores if row["method"] != UPPER_BOUND for clause in row["protocol"].split("; "))
+    yield f"Protocol ({words.metric(table.lead)}): {'; '.join(dict.fromkeys(clauses))}."
+    if any(line.method == UPPER_BOUND for line in table.lines):
+        yield f"{UPPER_BOUND} is {words.METHODS[UPPER_BOUND]}."
 
 
 def _heading(metric: str) -> str:

@@ -9,7 +9,7 @@ from pipelines.history import lower_is_better
 from pipelines.report import words
 from pipelines.report.findings import Findings, without_fold
 from pipelines.report.papers import Reported, reported
-from pipelines.summary import HEADLINE_METRICS, grouped, summarise
+from pipelines.summary import HEADLINE_METRICS, SUBSET, grouped, summarise
 
 MOST_LINES = 100  # of methods, and of controls, in a table on the page; the CSV and LaTeX files hold all
 UPPER_BOUND = "true-past"
@@ -108,7 +108,8 @@ class ScoreTable:
         coverage = words.share(min(score["coverage"] for score in scores))
         notes = ["Scored on generated video."] if self.generated else []
         notes += [f"The mean over {', '.join(self.folds)}."] if self.folds else []
-        notes.append(f"{examples} examples, from {coverage} of the labelled evaluation videos.")
+        among = " in a subset of the dataset" if any(SUBSET in score["protocol"] for score in scores) else ""
+        notes.append(f"{examples} examples, from {coverage} of the labelled evaluation videos{among}.")
         if any("+" in line.method for line in self.lines):
             notes.append("For +finetune, only the fine-tuning is counted as training.")
         overlaps = [overlap for (overlap,) in grouped(scores, "overlap") if overlap != "none"]

@@ -22,6 +22,10 @@ def figures(workspace, method, **settings):
         ("mvp", {"kind": "folder", "name": "ego4d"}, {}),
         ("mvp-centred", {"kind": "ego4d"}, {}),
         ("none", {"kind": "ego4d"}, {}),
+        ("mvp", {"kind": "ego4d", "protocol": {"agnostic_horizon": 2}}, {}),
+        ("mvp", {"kind": "ego4d", "task": "order_specific", "protocol": {"horizon": 5}}, {}),
+        ("mvp", {"kind": "ego4d", "task": "order_specific", "protocol": {"candidates": 20}}, {}),
+        ("time-equivariant+finetune", EQUIVARIANT | {"task": "recognition", "protocol": {"temporal_views": 1}}, {}),
         ("time-equivariant+finetune", EQUIVARIANT | {"task": "recognition"}, {"top1": 0.609, "top1_one_crop": 0.609}),
         (
             "time-equivariant+finetune",

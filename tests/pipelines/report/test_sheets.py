@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from pipelines.api import run
 from tests.pipelines.report.cases import HOSTILE, csv_of, hostile_sweep, run_results, sweep_results, written
 
 
@@ -32,6 +33,24 @@ def test_latex_has_spreads_and_keeps_the_papers_figures_apart(tmp_path):
     latex = latex_of(tmp_path, sweep_results(cells))
     assert r"{mvp} & 100 & " + r"0.600 $\pm$ 0.100 & " * 3 + r"0.3018 & 0.3233 & 0.3125 \\" in latex
     assert "Reported, not ours" in latex and "Tan et al. (2023), table 1" in latex
+
+
+def test_a_latex_caption_states_the_protocol_and_labels_the_upper_bound(demo_run, tmp_path):
+    latex = demo_run.result.report.with_name("scores.tex").read_text()
+    for words in ("4 observed actions, horizon 20", "best of 5 sampled", "pool of 3 texts, chance 0.333"):
+        assert words in latex
+    assert "subset" not in latex and "upper bound" not in latex
+    assert "true-past is an upper bound" in latex_of(tmp_path, run_results({"mvp": 0.5, "true-past": 0.7}))
+
+
+@pytest.mark.parametrize("subset", ["data.limit=4", "data.ids=train-0000,train-0001,val-0000"])
+def test_a_subset_is_never_passed_off_as_the_whole_dataset(demo_run, workspace, subset):
+    result = run(
+        "demo", *demo_run.overrides, "tasks=order_agnostic", "pretrain.method=none", subset, workspace=workspace
+    )
+    assert result.metrics and all("data.limit or data.ids" in row["protocol"] for row in result.metrics)
+    for name in ("report.html", "scores.tex"):
+        assert "evaluation videos in a subset of the dataset" in result.report.with_name(name).read_text()
 
 
 def test_latex_labels_generated_video(tmp_path):
