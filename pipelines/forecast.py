@@ -11,6 +11,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from data_specs.times import seconds
 from mvp.augmentation import prepare
 from mvp.backbone import Backbone
 from mvp.config import SettingsError
@@ -32,9 +33,10 @@ Row = dict[str, Any]
 log = logging.getLogger(__name__)
 
 
-def forecast(run: str | Path, video: Path, at: float | None = None, workspace: Path | None = None) -> Row:
-    """`run` is a run's id, recipe name or folder, or an exported folder. `at` is in seconds; by default the end.
+def forecast(run: str | Path, video: Path, at: float | str | None = None, workspace: Path | None = None) -> Row:
+    """`run` is a run's id, recipe name or folder, or an exported folder.
 
+    `at` is in seconds, or a clock time such as "1:15"; by default the end.
     `verbs` and `nouns` hold every class, likeliest first. `probability` is that it occurs among the next `within`
     actions, and `next_probability` that it is the very next. `scores` are those on the validation videos.
     """
@@ -82,10 +84,14 @@ def _usable(settings: ShardSettings) -> ShardSettings:
     return settings
 
 
-def _moment(video: Path, at: float | None, clips: int, clip_sec: Fraction) -> float:
+def _moment(video: Path, at: float | str | None, clips: int, clip_sec: Fraction) -> float:
     end = float(clips * clip_sec)
     if at is None:
         return end
+    try:
+        at = seconds(at) if isinstance(at, str) else at
+    except ValueError as error:
+        raise SettingsError(f"{video}: {error}.") from None
     if not 0 <= at < (clips + 1) * clip_sec:  # the video may end with part of a clip
         raise SettingsError(f"{video} lasts about {end:g} s, so it has no moment at {at:g} s. Choose one within it.")
     return float(at)

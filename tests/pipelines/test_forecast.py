@@ -121,6 +121,14 @@ def test_a_moment_outside_the_video_is_refused(demo_run, at, message):
         forecast("demo", video_of(demo_run.workspace), at, demo_run.workspace)
 
 
+def test_a_moment_can_be_a_clock_time(demo_run, at_the_end):
+    video = video_of(demo_run.workspace)
+    assert forecast("demo", video, f"0:00:{at_the_end['at_sec']}", demo_run.workspace) == at_the_end
+    for at, message in [("1:15", "no moment at 75 s"), ("noon", "'noon' is not a time")]:
+        with pytest.raises(SettingsError, match=message):
+            forecast("demo", video, at, demo_run.workspace)
+
+
 @pytest.mark.parametrize(("content", "message"), [(None, "no such file"), (b"not a video", "a player can show")])
 def test_a_bad_file_is_named(demo_run, tmp_path, content, message):
     if content:
