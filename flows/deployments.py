@@ -57,6 +57,8 @@ def _run(recipe: str, overrides: Words, force: Words, **how: Any) -> State:
         return final_state(Result("", error=SettingsError(f"{error} in a parameter. Give it as a JSON list.")))
     invocation = Invocation(recipe, words, Path(served["workspace"]), Path(served["folder"]), force=stages)
     result = orchestrate(replace(invocation, **how))
+    for note in result.notes:
+        get_run_logger().info("%s", note)
     if result.error and not is_expected(result.error):
         raise result.error
     if result.error:

@@ -54,7 +54,7 @@ def answer(command: Callable[[], Reply], *, as_json: bool) -> int:
         reply = Reply().failed(error)
     if _leads():
         if as_json:
-            print(json.dumps(reply.data, default=str))
+            _print_json(reply.data)
         elif reply.view:
             _show(reply.view)
     if reply.complaint:
@@ -65,6 +65,13 @@ def answer(command: Callable[[], Reply], *, as_json: bool) -> int:
 def _leads() -> bool:
     """Under torchrun every rank runs the command, and one speaks."""
     return not under_torchrun() or os.environ["RANK"] == "0"
+
+
+def _print_json(data: dict[str, Any]) -> None:
+    try:
+        print(json.dumps(data, default=str), flush=True)
+    except BrokenPipeError:  # as after `| head`. Python flushes once more when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show(view: Sequence[Any]) -> None:

@@ -86,7 +86,8 @@ def garbage_reply(garbage: Row) -> Reply:
     total = f"{len(items):,} unused items, {decimal(garbage['bytes'])}"
     outcome = f"Deleted {total}." if garbage["deleted"] else f"{total}." + " Add --delete to remove them." * bool(items)
     lines = _some([f"{decimal(item['bytes']):>10}  {item['path']}" for item in items])
-    return Reply(garbage, [*lines, outcome, f"Kept runs: {', '.join(garbage['runs']) or 'none'}"])
+    runs = [f"  {run}  {recipe}" for run, recipe in garbage["recipes"].items()]
+    return Reply(garbage, [*lines, outcome, "Kept runs:" if runs else "No run is kept.", *runs])
 
 
 def _size(size: int) -> str:

@@ -52,7 +52,13 @@ def execute(invocation: Invocation, call: Call = directly, cluster: Cluster | No
     result, execution = Result(folder.id), None
     try:
         with folder.attempt(purpose) as store:
-            execution = Execution(invocation, recipe, store, cluster)
+            try:
+                execution = Execution(invocation, recipe, store, cluster)
+            except BaseException:
+                store.drop_holds()
+                raise
+            if execution.nodes:
+                folder.note_recipe(invocation)
             result.stages = execution.outcomes
             execution.run(call)
             if execution.outputs_of("evaluate"):
@@ -88,8 +94,8 @@ def _conclude(execution: Execution, folder: RunFolder, result: Result) -> None:
         for task, path in model["submissions"].items():
             if not is_control(model["method"]):
                 result.notes.append(f"Submission of {model['method']}, {task}: {context.store.workspace / path}")
-    if not execution.invocation.reevaluate:
-        result.changes = []
+    if not execution.invocation.reevaluate:  # the history has these scores now, so no re-evaluation would flag them
+        result.changes = [change for change in result.changes if change["dropped"]]
 
 
 def _shards_summary(sharded: list[Sharded]) -> Row:

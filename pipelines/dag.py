@@ -32,6 +32,11 @@ class Node:
         return f"{self.stage}: {self.subject}"
 
     @property
+    def dataset(self) -> str:
+        """Of a catalog or of shards: the subject without its fold."""
+        return self.subject.rpartition("-split")[0] or self.subject
+
+    @property
     def stages_before(self) -> list["Node"]:
         """The stages that it directly depends on."""
         return list(dict.fromkeys(n for need in self.needs for n in ([need] if need.stage else need.stages_before)))

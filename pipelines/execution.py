@@ -54,6 +54,8 @@ class Execution:
         on_disk = [read(name) for name, part in parts.items() if not (generates and part.settings is recipe.data)]
         summaries = generates or any(dataset.catalog.summaries.num_rows for dataset in on_disk)
         models = needed_models(invocation, recipe, summaries=summaries)
+        for path in models.values():  # `encoder.weights` may name another run's checkpoint
+            store.hold_file(path.resolve())
 
         self.invocation = invocation
         run_id = RunFolder.of(invocation).id
@@ -123,12 +125,11 @@ class Execution:
 
     def _check_room(self, node: Node, job: Job[Any]) -> None:
         """Shards dwarf the rest, so the first dataset answers for all. Folds of one dataset share their videos."""
-        needed = {node.subject.rpartition("-split")[0] or node.subject: job.disk_bytes}
+        needed = {node.dataset: job.disk_bytes}
         for other in self.nodes if node.stage == "shards" else ():
-            dataset = other.subject.rpartition("-split")[0] or other.subject
             waiting = other.stage == "shards" and other not in self.outputs and other.needs[0] in self.outputs
-            if waiting and dataset not in needed:
-                needed[dataset] = self.resolve(other).disk_bytes
+            if waiting and other.dataset not in needed:
+                needed[other.dataset] = self.resolve(other).disk_bytes
         free = shutil.disk_usage(self.context.store.workspace).free
         if sum(needed.values()) > free:
             raise SettingsError(

@@ -12,13 +12,13 @@ from filelock import Timeout
 
 from mvp.config import SettingsError
 from pipelines.progress import Progress
-from pipelines.runs import HISTORY, HOLDS, METRICS, REPORT, RESULTS, RunFolder, is_running
+from pipelines.runs import HISTORY, HOLDS, METRICS, RECIPE, REPORT, RESULTS, RunFolder, is_running
 from pipelines.store import FORMAT_VERSION, MANIFEST, Artifact, Store
 from pipelines.video.settings import usable_cores
 
 OUR_FOLDER = re.compile(r"[0-9a-f]{24}(\.draft)?")
 TRAINING_FILES = ("state.pt", ".state.pt.*.draft", "tensorboard/events.out.tfevents.*")
-RUN_FILES = (RESULTS, METRICS, HISTORY, REPORT, "scores.csv", "scores.tex", f"{HOLDS}/*.txt", f"{HOLDS}/*.lock")
+RUN_FILES = (RESULTS, METRICS, HISTORY, REPORT, RECIPE, "scores.csv", "scores.tex", f"{HOLDS}/*.txt", f"{HOLDS}/*.lock")
 
 
 def verify(workspace: Path) -> dict[str, Any]:
@@ -52,7 +52,9 @@ def collect_garbage(workspace: Path, *, delete: bool = False, forget: Sequence[s
         except Timeout:
             continue  # being built
     kept = sorted({path.name for path in (workspace / "runs").glob("*/")} - holds.forgotten)
-    return {"items": items, "bytes": sum(item["bytes"] for item in items), "deleted": delete, "runs": kept}
+    recipes = {run_id: RunFolder(workspace, run_id).recipe for run_id in kept}
+    total = sum(item["bytes"] for item in items)
+    return {"items": items, "bytes": total, "deleted": delete, "runs": kept, "recipes": recipes}
 
 
 class _Holds:
@@ -92,7 +94,11 @@ def _check(store: Store, folder: Path) -> str | None:
             return None
         if not (artifact := Artifact.open(folder)):
             return "a file is missing or has the wrong size"
-        if damaged := artifact.damaged_files():
+        try:
+            damaged = artifact.damaged_files()
+        except OSError as error:  # not set aside, since the fault may pass
+            return f"cannot be read ({error.strerror}). If that lasts, delete this folder"
+        if damaged:
             for name in damaged:  # set aside and not deleted, in case it is the only copy of days of training
                 (folder / name).replace(folder / f"{name}.damaged")
             return f"wrong checksum: {', '.join(damaged)}"

@@ -14,6 +14,10 @@ def default_workspace() -> Path:
     return Path(os.environ.get("MVP_WORKSPACE") or "workspace")
 
 
+def located(path: str | Path, folder: Path = Path()) -> Path:
+    return folder.absolute() / os.path.expanduser(path)  # noqa: PTH111  pathlib raises on a typo such as ~data
+
+
 def under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
 
@@ -31,7 +35,7 @@ class Invocation:
     started: float = field(default_factory=time.time, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "workspace", (self.folder / self.workspace.expanduser()).resolve())
+        object.__setattr__(self, "workspace", located(self.workspace, self.folder).resolve())
 
     @property
     def title(self) -> str:

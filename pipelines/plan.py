@@ -15,7 +15,7 @@ from pipelines.store import Store
 
 def plan(invocation: Invocation) -> dict[str, Any]:
     execution = Execution(invocation, checked_recipe(invocation), Store(invocation.workspace))
-    stages = []
+    stages, sharded = [], set()
     for node in execution.nodes:
         if waiting := [need for need in node.stages_before if need not in execution.outputs]:
             # A rebuilt input can come out the same, and then what follows it stays cached.
@@ -24,6 +24,9 @@ def plan(invocation: Invocation) -> dict[str, Any]:
             job = execution.resolve(node)
             status, disk_bytes = "cached" if job.cached else "build", job.disk_bytes
             reason = "" if job.cached else _reason(execution, node, job)
+            if node.stage == "shards" and disk_bytes:  # the folds of a dataset share their videos
+                disk_bytes = 0 if node.dataset in sharded else disk_bytes
+                sharded.add(node.dataset)
             if job.preview is not None:
                 execution.outputs[node] = job.preview
             elif job.cached:
@@ -45,6 +48,8 @@ def _reason(execution: Execution, node: Node, job: Job[Any]) -> str:
         return "forced"
     if job.reason:
         return job.reason
+    if node.stage in ("pretrain", "finetune") and _is_unfinished(execution, job):
+        return "resumes from its saved state"
     earlier = execution.last_specs.get(node.title, {})
     changes = []
     for name, spec in job.specs.items():
@@ -56,6 +61,13 @@ def _reason(execution: Execution, node: Node, job: Job[Any]) -> str:
         changes += _changed_settings(earlier[name]["settings"], spec.settings)
         changes += [f"{key} changed" for key, value in spec.inputs.items() if earlier[name]["inputs"].get(key) != value]
     return "; ".join(dict.fromkeys(changes)) or "its artifact is missing or damaged"
+
+
+def _is_unfinished(execution: Execution, job: Job[Any]) -> bool:
+    from pipelines.training.launch import training_name  # loads torch
+    from pipelines.training.trainer import STATE
+
+    return any((execution.context.store.workspace / training_name(s) / STATE).exists() for s in job.specs.values())
 
 
 def _changed_settings(before: Any, after: Any, key: str = "") -> Iterator[str]:

@@ -35,6 +35,8 @@ def checked_recipe(invocation: Invocation) -> Recipe:
         for part, path in (("root", data.root), ("annotations", data.annotations)):
             if path and not path.exists():
                 raise SettingsError(f"{key}.{part}: {path} does not exist.")
+    if file := next((path for path in (invocation.workspace, *invocation.workspace.parents) if path.is_file()), None):
+        raise SettingsError(f"{file} is a file, so it cannot hold a workspace. Choose another --workspace.")
     check_decoder(recipe.shards)
     return recipe
 

@@ -1,6 +1,6 @@
 """A recipe: every setting of a run."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator, model_validator
 
@@ -11,6 +11,8 @@ from mvp.tasks.settings import ProbeSettings, ProtocolSettings
 from pipelines.demo.settings import DemoSettings
 from pipelines.training.settings import ComputeSettings, FinetuneSettings, PretrainSettings
 from pipelines.video.settings import ShardSettings
+
+Grid = dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]]  # the values of each key
 
 
 class ReevaluateSettings(Settings):
@@ -41,7 +43,7 @@ class Recipe(Settings):
     cluster: ClusterSettings = ClusterSettings()
     reevaluate: ReevaluateSettings = ReevaluateSettings()
     demo: DemoSettings | None = None  # generates the data when `data.root` is not set
-    sweep: tuple[dict[str, tuple[Any, ...]], ...] = ()  # grids of key: values, for `mvp sweep`
+    sweep: tuple[Grid, ...] = ()  # for `mvp sweep`
 
     @field_validator("transfer", mode="before")
     @classmethod

@@ -92,6 +92,15 @@ class Store:
             with self.holds.open("a") as holds:
                 holds.write(name + "\n")
 
+    def hold_file(self, path: Path) -> None:
+        """Holds the artifact that a file lies in, if any."""
+        if path.is_relative_to(self.path("")):
+            self.hold("/".join(path.relative_to(self.path("")).parts[:2]))
+
+    def drop_holds(self) -> None:
+        if self.holds:
+            self.holds.unlink(missing_ok=True)
+
     def find(self, spec: Spec) -> Artifact | None:
         self.hold(spec.name)
         return Artifact.open(self.path(spec.name))

@@ -32,7 +32,7 @@ def cells_of(invocation: Invocation) -> list[tuple[Invocation, str]]:
         raise SettingsError(f"This sweep has more than {MOST_CELLS:,} cells. Give fewer values.")
     first = [f"{key}={values[0]}" for key, values in typed.items()]
     cells = grid_cells(load_recipe(invocation.recipe, first, invocation.folder).sweep, typed)
-    varying = {key for cell in cells for key in cell if any(other.get(key) != cell[key] for other in cells)}
+    varying = {key for key in set().union(*cells) if len({cell.get(key) for cell in cells}) > 1}
     runs = []
     for cell in cells:
         run = replace(invocation, overrides=tuple(f"{key}={text}" for key, text in cell.items()))
@@ -74,6 +74,7 @@ def sweep(invocation: Invocation, call: Call = directly, cluster: Cluster | None
             }
     total.metrics = _merged_metrics([record for record in records if record["results"]])
     results = {"format_version": FORMAT_VERSION, "run": name, "command": invocation.command("sweep")}
+    folder.note_recipe(invocation)
     total.report = publish(folder, results | {"metrics": total.metrics, "cells": records})
     if failed := [f"{record['command']}: {record['error']}" for record in records if record["error"]]:
         total.error = StageError("\n".join([f"{len(failed)} of {len(cells)} cells failed.", *failed]))

@@ -124,6 +124,8 @@ def test_verify_and_gc(say, tmp_path):
         ("run demo seed", "key=value"),
         ("run demo --force shard", "Did you mean shards?"),
         ("run epic100", "data.root=DIR"),
+        ("run demo --workspace /usr/bin/env/workspace", "is a file"),
+        ("gc --workspace ~no-such-user/workspace", "not a workspace"),
         ("shards demo --part 1", "i/n"),
         ("shards demo --part 2/2", "i/n"),
         ("sweep demo seed=0,x", "seed"),
@@ -149,3 +151,11 @@ def test_what_libraries_print_stays_out_of_the_json(capfd):
 def test_a_bug_keeps_its_traceback(capfd):
     assert answer(lambda: 1 / 0, as_json=False) == 1
     assert "Traceback" in capfd.readouterr().err
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path):
+    (tmp_path / "runs").mkdir()
+    words = [sys.executable, "-m", "flows", "gc", "--json", "--workspace", tmp_path]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=ROOT) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

@@ -135,6 +135,14 @@ def test_plan_runs_nothing(demo_run, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+def test_plan_says_that_a_stopped_training_resumes(demo_run, workspace, monkeypatch):
+    invocation = Invocation("demo", (*demo_run.overrides, "seed=9", "compute.save_every_sec=0"), workspace)
+    monkeypatch.setattr(trainer, "learning_rate", lambda _, step, steps: 0.001 / (step < 2))
+    assert isinstance(execute(invocation).error, ZeroDivisionError)
+    (training,) = [stage for stage in plan(invocation)["stages"] if stage["name"] == "pretrain"]
+    assert training["reason"] == "resumes from its saved state"
+
+
 def test_a_run_that_cannot_fit_is_refused_before_decoding(demo_run, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(100, 0, 100))
     result = execute(Invocation("demo", demo_run.overrides, tmp_path, until="shards"))

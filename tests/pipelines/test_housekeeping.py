@@ -1,6 +1,10 @@
+import errno
+from pathlib import Path
+
 import pytest
 
 from mvp.config import SettingsError
+from pipelines import store as store_module
 from pipelines.api import run
 from pipelines.housekeeping import collect_garbage, verify
 from pipelines.runs import RunFolder
@@ -53,3 +57,44 @@ def test_gc_leaves_what_a_running_or_broken_attempt_holds(tmp_path):
         raise KeyboardInterrupt
     collect_garbage(tmp_path, delete=True)
     assert held.damaged_files() == []
+
+
+def test_trainings_outlive_the_attempt_that_a_later_one_replaces(tmp_path):
+    folder, state = RunFolder(tmp_path, "edited-1"), tmp_path / "training" / ("0" * 24) / "state.pt"
+    with folder.attempt("evaluate") as store:
+        built = {kind: store.build(Spec(kind, 1, {}, {}), write_note) for kind in ("checkpoint", "finetuned", "probe")}
+        store.hold(f"training/{state.parent.name}")
+        state.parent.mkdir(parents=True)
+        state.touch()
+    for _ in range(2):
+        with folder.attempt("evaluate") as store:
+            store.build(Spec("checkpoint", 1, {"steps": 2}, {}), write_note)
+    assert [item["path"] for item in collect_garbage(tmp_path, delete=True)["items"]] == [str(built["probe"].path)]
+    collect_garbage(tmp_path, delete=True, forget=["edited"])
+    assert not state.exists() and not built["checkpoint"].path.exists()
+
+
+def test_a_run_keeps_the_checkpoint_that_it_imports_and_is_listed_by_its_settings(demo_run, workspace):
+    trained = next(Path(stage.path) for stage in demo_run.result.stages if stage.name == "pretrain")
+    weights = workspace / trained.relative_to(demo_run.workspace) / "backbone.safetensors"
+    words = (*demo_run.overrides, f"encoder.weights={weights}", "pretrain.method=none")
+    importer = run("demo", *words, workspace=workspace, until="pretrain").run
+    with pytest.raises(SettingsError, match=rf"{importer} .*pretrain.method=none"):
+        collect_garbage(workspace, forget=["demo"])
+    kept = collect_garbage(workspace, delete=True, forget=[demo_run.result.run])["recipes"]
+    assert weights.exists() and kept == {importer: " ".join(["demo", *words])}
+
+
+def test_verify_goes_on_past_a_file_that_cannot_be_read(tmp_path, monkeypatch):
+    with RunFolder(tmp_path, "any-1").attempt("evaluate") as store:
+        bad, _ = (store.build(Spec("thing", version, {}, {}), write_note).path for version in (1, 2))
+    checksum = store_module.checksum
+
+    def on_a_failing_disk(path):
+        if path.parent == bad:
+            raise OSError(errno.EIO, "Input/output error")
+        return checksum(path)
+
+    monkeypatch.setattr(store_module, "checksum", on_a_failing_disk)
+    assert [found["path"] for found in verify(tmp_path)["damaged"]] == [str(bad)]
+    assert (bad / "note.txt").exists()

@@ -2,7 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 
-from pipelines.api import execute
+from pipelines.api import execute, run
 from pipelines.history import read_history, record
 from pipelines.invocation import Invocation
 from tests.pipelines.test_caching import built
@@ -78,3 +78,12 @@ def test_only_a_worse_comparable_score_is_a_drop(tmp_path):
     assert record(path, [score(40, 0.1, comparison="other labels")], 0.02)[0]["previous"] is None
     assert record(path, [score(30, 0.5, "ed_verb")], 0.02)[0]["dropped"]
     assert len(read_history(path)) == 8
+
+
+def test_a_run_flags_a_drop_since_no_reevaluation_would_see_it(demo_run, workspace):
+    last = next(row for row in demo_run.result.metrics if (row["method"], row["metric"]) == ("mvp", "map_mean"))
+    history = workspace / "runs" / demo_run.result.run / "history.parquet"
+    history.unlink()
+    record(history, [last | {"step": 3, "value": last["value"] + 0.1}], 0.02)
+    (change,) = run("demo", *demo_run.overrides, workspace=workspace).changes
+    assert (change["metric"], change["step"], change["dropped"]) == ("map_mean", 4, True)
