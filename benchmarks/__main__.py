@@ -21,6 +21,7 @@ NAMES = (
     "startup",
     "scale",
     "objectives",
+    "recognition",
     "paths",
 )
 
