@@ -104,5 +104,6 @@ def fit_head(
             previous = loss
     assert best is not None
     _, trial, rate, decay = best
+    del rest, check  # a copy of all features: 5 GB for Kinetics
     final = train(initial(inputs, answers), inputs, answers, probe, rate, decay, seed)
     return trial.cpu(), final.cpu(), {"learning_rate": torch.tensor(rate), "weight_decay": torch.tensor(decay)}

@@ -50,7 +50,7 @@ def moments(name: str, values: Tensor) -> dict[str, Tensor]:
 
 
 def standardise(state: Head | dict[str, Tensor], name: str, values: Tensor) -> Tensor:
-    return (values - state[f"{name}_mean"]) / state[f"{name}_scale"]
+    return (values - state[f"{name}_mean"]).div_(state[f"{name}_scale"])
 
 
 def class_counts(target: Tensor, classes: int) -> Tensor:
