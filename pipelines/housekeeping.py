@@ -17,7 +17,7 @@ from pipelines.store import FORMAT_VERSION, MANIFEST, Artifact, Store
 from pipelines.video.settings import usable_cores
 
 OUR_FOLDER = re.compile(r"[0-9a-f]{24}(\.draft)?")
-TRAINING_FILES = ("state.pt", ".state.pt.*.draft", "tensorboard/events.out.tfevents.*")
+TRAINING_FILES = ("state.pt", "forced", ".state.pt.*.draft", "tensorboard/events.out.tfevents.*")
 RUN_FILES = (RESULTS, METRICS, HISTORY, REPORT, RECIPE, "scores.csv", "scores.tex", f"{HOLDS}/*.txt", f"{HOLDS}/*.lock")
 
 

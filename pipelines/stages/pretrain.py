@@ -217,12 +217,13 @@ def _blueprint(context: Context, aggregator: str) -> Blueprint:
 
 
 def _pointers(context: Context, fold: int | None) -> list[Path]:
-    """By dataset, for other runs with these settings; and by run, for a recipe file whose `data` is edited later."""
+    """This run's own training; then another run's on this dataset; then its own from before `data` was edited."""
     recipe = context.recipe
     data = recipe.data.model_dump(mode="json", exclude={"annotations", "folds"})
     shards = recipe.shards.model_dump(mode="json", include={"fps", "short_side"})
     settings = [_training_settings(recipe), recipe.encoder.weights, shards, fold]
-    return [context.store.workspace / f"latest/training-{digest([settings, by])}.json" for by in (data, context.run_id)]
+    owners = ([data, context.run_id], data, context.run_id)
+    return [context.store.workspace / f"latest/training-{digest([settings, by])}.json" for by in owners]
 
 
 def _untrained_writer(blueprint: Blueprint, method: str) -> Any:

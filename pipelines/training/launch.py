@@ -109,11 +109,14 @@ def _spawned_rank(training: Training, threads: int) -> Exception | None:
 def _train_rank(training: Training) -> None:
     store, cuda = training.store, bool(card_ids(training.compute))
     ranks, state = join_ranks(cuda=cuda), store.workspace / training.name / STATE
+    forced = state.with_name("forced")
     with ExitStack() as claims:
         if ranks.leads:
             claims.enter_context(store.locked(training.name))
-            if training.force:
+            if training.force and not forced.exists():  # once, so that the same command resumes it
                 state.unlink(missing_ok=True)
+                forced.parent.mkdir(parents=True, exist_ok=True)
+                forced.touch()
         ranks.wait()
         if ranks.local_rank == 0:
             claims.enter_context(all_cards(store, training.compute))
@@ -125,6 +128,7 @@ def _train_rank(training: Training) -> None:
             missing = _missing(training, ranks)
         if ranks.leads:
             state.unlink(missing_ok=True)
+            forced.unlink(missing_ok=True)
 
 
 def _missing(training: Training, ranks: Ranks) -> list[Fraction]:

@@ -96,6 +96,19 @@ def test_force_rebuilds_a_stage_and_equal_results_stay_cached_after_it(demo_run,
     assert built(result) == {"pretrain"}
 
 
+def test_a_forced_training_that_was_stopped_resumes_and_a_finished_one_starts_again(demo_run, workspace, monkeypatch):
+    def steps_taken(stop_at=None):
+        steps = set()
+        monkeypatch.setattr(trainer, "learning_rate", lambda _, step, __: steps.add(step) or 0.001 / (step != stop_at))
+        words = (*demo_run.overrides, "compute.save_every_sec=0")
+        execute(Invocation("demo", words, workspace, until="pretrain", force=("pretrain",)))
+        return steps
+
+    assert steps_taken(stop_at=2) == {0, 1, 2}
+    assert steps_taken() == {2, 3}
+    assert steps_taken() == {0, 1, 2, 3}
+
+
 def test_a_passing_read_fault_is_retried_and_retrains_nothing(rerun, monkeypatch):
     faults, glance = [OSError(errno.ESTALE, "Stale file handle")], Source.glance
 

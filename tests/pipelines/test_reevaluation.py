@@ -40,6 +40,13 @@ def test_checkpoints_are_scored_as_they_appear(demo_run, workspace, tmp_path):
     assert (built(again), again.changes) == (set(), [])
 
 
+def test_a_run_scores_its_own_checkpoint_and_not_that_of_a_later_run(demo_run, workspace):
+    own = run("demo", *demo_run.overrides, *TWO_CHECKPOINTS, workspace=workspace, until="pretrain").stages[-1].path
+    run("demo", *demo_run.overrides, "shards.quantiser=45", workspace=workspace, until="pretrain")
+    models = json.loads(reevaluate(demo_run, workspace).report.with_name("results.json").read_text())["models"]
+    assert [str(workspace / model["checkpoint"]) for model in models if model["step"] == 4] == [own]
+
+
 def test_without_a_checkpoint_nothing_is_trained(demo_run, workspace):
     result = reevaluate(demo_run, workspace, "seed=5")
     assert result.stages == [] and "No checkpoint yet" in result.notes[0]
