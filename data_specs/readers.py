@@ -10,7 +10,7 @@ from data_specs import ego4d, epic, folder, hmdb51, kinetics, subset, ucf101
 from data_specs.catalog import Catalog
 from data_specs.errors import DataError
 from data_specs.reading import Reading, Remember, call_directly, some
-from data_specs.settings import DataSettings
+from data_specs.settings import ONLY_FOR, DataSettings
 
 READERS: dict[str, Callable[[Reading], Catalog]] = {
     "ego4d": ego4d.read,
@@ -21,12 +21,11 @@ READERS: dict[str, Callable[[Reading], Catalog]] = {
     "kinetics400": kinetics.read,
     "folder": folder.read,
 }
-WITH_FOLDS = ("ucf101", "hmdb51")
 
 
 def folds(settings: DataSettings) -> tuple[int, ...]:
     """The official splits to run, each as its own experiment. Empty where a dataset has one split."""
-    return settings.folds if settings.kind in WITH_FOLDS else ()
+    return settings.folds if settings.kind in ONLY_FOR["folds"] else ()
 
 
 def read_catalog(

@@ -1,13 +1,21 @@
 """Which dataset to read, and which part of it. Free of Arrow, so that commands start quickly."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 Kind = Literal["ego4d", "epic55", "epic100", "ucf101", "hmdb51", "kinetics400", "folder"]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+ONLY_FOR = {
+    "folds": ("ucf101", "hmdb51"),
+    "labels": ("folder",),
+    "val_share": ("folder",),
+    "version": ("ego4d",),
+    "source": ("ego4d",),
+}
 
 
 class DataSettings(BaseModel):
@@ -21,21 +29,28 @@ class DataSettings(BaseModel):
 
     limit: int | None = Field(None, ge=1)
     ids: tuple[str, ...] | Location | None = None  # a list, or a text file with one id per line
-    folds: tuple[Annotated[int, Field(ge=1, le=3)], ...] = Field((1, 2, 3), min_length=1)  # UCF101 and HMDB51
+    folds: tuple[Annotated[int, Field(ge=1, le=3)], ...] = Field((1, 2, 3), min_length=1)
 
     crop: tuple[Share, Share, Share, Share] | None = None  # left, top, width, height
     flip: bool = True  # whether training may mirror the picture
 
-    labels: Literal["auto", "none", "subfolders", "csv"] = "auto"  # folder
-    val_share: float = Field(0.2, gt=0, lt=1)  # folder
+    labels: Literal["auto", "none", "subfolders", "csv"] = "auto"
+    val_share: float = Field(0.2, gt=0, lt=1)
     split_seed: int = 0  # also picks the videos under `limit`
 
-    version: Literal["auto", "v1", "v2"] = "auto"  # Ego4D
-    source: Literal["auto", "video_540ss", "full_scale", "clips_540ss", "clips"] = "auto"  # Ego4D
+    version: Literal["auto", "v1", "v2"] = "auto"
+    source: Literal["auto", "video_540ss", "full_scale", "clips_540ss", "clips"] = "auto"
 
     @property
     def label(self) -> str:
         return self.name or self.kind
+
+    @model_validator(mode="after")
+    def _nothing_ignored(self) -> Self:
+        for key, kinds in ONLY_FOR.items():
+            if self.kind not in kinds and getattr(self, key) != DataSettings.model_fields[key].default:
+                raise ValueError(f"{key} applies to {' and '.join(kinds)}, not to {self.kind}. Leave it out")
+        return self
 
     @field_validator("ids", mode="before")
     @classmethod
@@ -45,9 +60,8 @@ class DataSettings(BaseModel):
         if isinstance(value, str) and (value.lower().endswith(".txt") or _is_list_file(value)):
             return value
         ids = _listed(value)
-        # YAML reads 010 as 8, so a number no longer tells which id was meant.
         if not ids or not all(isinstance(one, str) for one in ids):
-            raise ValueError(f"{value!r} is not a list of ids; put ids that look like numbers in quotes, as in ['001']")
+            raise ValueError(f"{value!r} is not a list of ids; give each as text, as in ['001']")
         return ids
 
     @field_validator("folds", "crop", mode="before")

@@ -17,7 +17,7 @@ class ProtocolSettings(Settings):
     strict: bool = False  # stop observing before any target begins
     summary_pool: int = Field(1000, ge=2, le=10_000)  # texts to choose from, at most
     temporal_views: int = Field(10, ge=1, le=100)  # of a video to recognise or retrieve
-    spatial_views: Annotated[Literal[1, 10], BeforeValidator(int)] = 1  # typed values arrive as text
+    spatial_views: Annotated[Literal[1, 10], BeforeValidator(lambda value: int(str(value)))] = 1  # arrives as text
     frame_stride: int = Field(1, ge=1, le=64)  # within those views; forecasts read every stored frame
     span_sec: float = Field(12.8, gt=0, le=3600)  # how far back a boundary-free forecast looks
     moment_every_sec: float = Field(3.2, gt=0, le=3600)  # between boundary-free examples

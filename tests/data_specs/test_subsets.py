@@ -62,7 +62,7 @@ def test_ids_that_look_like_numbers_survive(tmp_path):
     (tmp_path / "ids.txt").write_bytes(b"\xef\xbb\xbf001 \r\n\r\n010\r\n")
     for ids in ("001,010", ["001", "010"], str(tmp_path / "ids.txt")):
         assert in_split(read("folder", tmp_path, ids=ids), "train") == {"001", "010"}
-    with pytest.raises(ValidationError, match="in quotes"):
+    with pytest.raises(ValidationError, match="as text"):
         DataSettings(ids=[8])
 
 

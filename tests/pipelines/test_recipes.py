@@ -36,6 +36,10 @@ def test_typed_values_keep_their_meaning():
     assert (recipe.data.flip, recipe.pretrain.method) == (False, "none")
 
 
+def test_a_default_that_is_spelled_out_changes_no_key():
+    assert repr(load_recipe("folder", ["pretrain.cache_gb=50", "shards.fps=10"])) == repr(load_recipe("folder"))
+
+
 def test_another_encoder_drops_the_weights_of_the_recipe():
     encoder = load_recipe("folder", ["encoder.name=mvit-b"]).encoder
     assert (encoder.weights, encoder.frozen) == (None, False)
@@ -53,7 +57,9 @@ def test_steps_replace_the_length_given_before(before):
         ("demo transfer.epic55.rot=x", "Did you mean root?"),
         ("demo pretain.steps=3", "Did you mean pretrain?"),
         ("demo pretrain.steps=-1", "pretrain.steps: Input should be greater than 0"),
+        ("epic100 data.val_share=0.3", "val_share applies to folder, not to epic100"),
         ("demo steps", "Write key=value"),
+        ("demo protocol.spatial_views=null", "protocol.spatial_views"),
         ("demo encoder.weights=", "encoder.weights=null"),
         ("demo probe.learning_rates=0.1", "Write a list"),
         ("epic100 data.root=~no-such-user/videos", "does not exist"),
