@@ -52,7 +52,6 @@ def test_a_server_that_is_not_there_is_named(user):
 @pytest.mark.acceptance
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_the_training_and_is_recorded(user, number):
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would hand down that it is ignored
     command = user.start("mvp", "pretrain", "demo", *ENDLESS)
     eventually(lambda: "steps" in command.log())
     children = command.children(recursive=True)

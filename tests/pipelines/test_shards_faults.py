@@ -146,8 +146,7 @@ def test_a_failing_file_system_is_tried_again_and_never_skips_a_video(tmp_path, 
 def test_a_stopped_run_leaves_no_child_and_loses_only_the_video_in_flight(tmp_path, fake_ffmpeg, stop):
     videos = [write_video(tmp_path / "large.mp4", 96), write_video(tmp_path / "small.mp4")]
     fake_ffmpeg(f'case "$*" in *small.mp4*) touch {tmp_path}/reached; exec sleep 600;; esac')
-    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + SCRIPT
-    with subprocess.Popen([sys.executable, "-c", script, tmp_path, "ffmpeg"], stderr=subprocess.DEVNULL) as run:
+    with subprocess.Popen([sys.executable, "-c", SCRIPT, tmp_path, "ffmpeg"], stderr=subprocess.DEVNULL) as run:
         try:
             wait_until((tmp_path / "reached").exists)
             children = psutil.Process(run.pid).children(recursive=True)
