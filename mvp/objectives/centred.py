@@ -5,18 +5,22 @@ of each video, and what their targets have in common is taken out of them.
 """
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from mvp.colour import Share
 from mvp.contrastive import forecast_nce, unit
 from mvp.distributed import gather
 from mvp.objectives.base import Step, check_batch
-from mvp.objectives.multiscale import MVP, MVPOptions
+from mvp.objectives.multiscale import MVP, MVPOptions, Offset
 from mvp.requests import Sample
 
 
 class CentredOptions(MVPOptions):
+    # With the video's mean gone, little of the future can be told across a hidden offset, so it starts at once.
+    offset: Offset = 1
+    predictions: PositiveInt = 8
+    stride: PositiveInt = 1
     samples_per_video: int = Field(4, ge=2)
     centring: Share = 1.0  # of the video's mean target that is subtracted
     plain_weight: NonNegativeFloat = 0.0  # of MVP's own loss, added to the centred one

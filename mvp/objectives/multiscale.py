@@ -25,12 +25,14 @@ GEOMETRIC_P = 0.25
 SHORTCUT_VIDEOS = 0.9  # accuracy among videos above which they count as recognised
 SHORTCUT_MARGIN = 0.05  # over chance, within which horizons count as guessed
 
+Offset = Literal["random", "geometric"] | PositiveInt
+
 
 class MVPOptions(ViewOptions):
     observed: PositiveInt = 4  # N_O, in clips
     predictions: PositiveInt = 4  # N_P
     stride: PositiveInt = 2  # S: clips from one horizon to the next
-    offset: Literal["random", "geometric"] | PositiveInt = "random"  # K; 1 makes the future adjacent
+    offset: Offset = "random"  # K; 1 makes the future adjacent
     max_offset: PositiveInt = 16  # of a drawn offset
     aggregation: Literal["multiscale", "single", "none"] = "multiscale"
     targets: Literal["mean", "attention"] = "mean"

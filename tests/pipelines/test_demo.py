@@ -52,3 +52,12 @@ def test_centred_mvp_learns_with_fixed_scenes(tmp_path):
         precision = scores(run("demo", *words, workspace=tmp_path), "order_agnostic")
         gains.append(precision["mvp-centred", "map_mean"] - precision["random-init", "map_mean"])
     assert np.mean(gains) >= 0.10
+
+
+@pytest.mark.acceptance
+def test_centred_mvp_keeps_up_with_plain_mvp_where_scenes_vary(tmp_path):
+    def precision(method, seed):
+        words = (f"seed={seed}", f"pretrain.method={method}", "tasks=order_agnostic")
+        return scores(run("demo", *words, workspace=tmp_path), "order_agnostic")[method, "map_mean"]
+
+    assert np.mean([precision("mvp", seed) - precision("mvp-centred", seed) for seed in (11, 12, 13)]) <= 0.02

@@ -156,5 +156,5 @@ def test_fixed_scenes_show_as_the_shortcut():
     assert objective.warning(metrics | {"accuracy_horizons": 0.5}) is None
     assert objective.warning(metrics | {"accuracy_videos": 0.4}) is None
     assert build("mvp", aggregation="single").warning(metrics | {"accuracy_horizons": 1.0}) is None
-    assert "centring" in build("mvp-centred", centring=0.2).warning(metrics)
-    assert build("mvp-centred").warning(metrics) is None
+    assert "centring" in build("mvp-centred", centring=0.2, predictions=4).warning(metrics)
+    assert build("mvp-centred", predictions=4).warning(metrics) is None
