@@ -202,7 +202,7 @@ def test_own_labels_are_scored_unless_they_lie_after_the_end_of_the_video(tmp_pa
 
 @pytest.mark.acceptance
 def test_full_size_mvit_trains_on_real_footage(real_data, tmp_path):
-    words = ("encoder.name=mvit-b", "pretrain.steps=3", "pretrain.batch_size=1")
+    words = ("encoder.name=mvit-b", "pretrain.method=mvp", "pretrain.steps=3", "pretrain.batch_size=1")
     result = run("folder", f"data.root={real_data / 'video'}", *words, workspace=tmp_path, until="pretrain")
     curves = json.loads((Path(result.stages[-1].path) / "curves.json").read_text())
     assert len(curves) == 3 and all(0 < point["loss"] < 20 for point in curves)

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from pytorchvideo.models.hub import mvit_base_16x4
+from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mvp.config import SettingsError
@@ -27,9 +28,12 @@ def small():
     return pair(6, 68)  # 17 x 17 patches: odd at every scale, with a kernel centred on the last row
 
 
-def assert_same_outputs_and_gradients(encoder, stock, clips):
-    """In float32, rounding can change the winner of a max-pool, and with it a few of the gradients before it."""
-    tolerance = {torch.float32: 2e-3, torch.float64: 1e-10}[clips.dtype]
+def assert_same_outputs_and_gradients(encoder, stock, clips, monkeypatch):
+    """In float32, rounding can change the winner of a max-pool, so there both models average instead."""
+    of_outputs, tolerance = {torch.float32: (4e-5, 5e-4), torch.float64: (2e-12, 1e-10)}[clips.dtype]
+    if clips.dtype == torch.float32:
+        monkeypatch.setattr(F, "max_pool2d", F.avg_pool2d)
+        monkeypatch.setattr(F, "max_pool3d", lambda *arguments, **_: F.avg_pool3d(*arguments[:4]))
     results = []
     for model, regions in ((encoder, lambda out: out.flatten(1, 3)), (stock, lambda out: out[:, 1:])):
         torch.manual_seed(1)
@@ -38,7 +42,7 @@ def assert_same_outputs_and_gradients(encoder, stock, clips):
         gradients = torch.autograd.grad(output, parameters, torch.randn(output.shape, dtype=clips.dtype))
         results.append({"output": output, **dict(zip(names, gradients, strict=True))})
     ours, theirs = results
-    assert_close(ours["output"], theirs["output"], atol=tolerance / 50, rtol=0)
+    assert_close(ours["output"], theirs["output"], atol=of_outputs, rtol=0)
     for name, expected in theirs.items():  # 1 is added since softmax cancels the gradient of the keys' bias
         assert (ours[name] - expected).norm() < tolerance * (1 + expected.norm()), name
 
@@ -47,12 +51,14 @@ def assert_same_outputs_and_gradients(encoder, stock, clips):
 def test_outputs_and_gradients_equal_the_stock_models(small, monkeypatch, training, count, dtype):
     monkeypatch.setattr(mvit, "CPU_PIXELS", 2 * 6 * 68 * 68)
     encoder, stock = (model.train(training) for model in small)
-    assert_same_outputs_and_gradients(encoder, stock, torch.randn(count, 3, 6, 68, 68, dtype=dtype))
+    assert_same_outputs_and_gradients(encoder, stock, torch.randn(count, 3, 6, 68, 68, dtype=dtype), monkeypatch)
 
 
 @pytest.mark.acceptance
-def test_outputs_and_gradients_equal_the_stock_models_at_full_size():
-    assert_same_outputs_and_gradients(*pair(8, 224), torch.randn(2, 3, 8, 224, 224))
+@pytest.mark.parametrize(("training", "count", "dtype"), [(False, 1, torch.float64), (True, 2, torch.float32)])
+def test_outputs_and_gradients_equal_the_stock_models_at_full_size(monkeypatch, training, count, dtype):
+    encoder, stock = (model.train(training) for model in pair(8, 224))
+    assert_same_outputs_and_gradients(encoder, stock, torch.randn(count, 3, 8, 224, 224, dtype=dtype), monkeypatch)
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
