@@ -36,7 +36,7 @@ def benchmark_of(context: Context, data: Sharded, checkpoint: Artifact, source: 
     seen = overlapping(data.footage("val"), trained_on)
     leaking = evaluated_elsewhere(data)
     clips = {video_id: video.clips for video_id, video in stored.items()}
-    labels = labels_of(dataset.catalog, clips, float(recipe.shards.fps), recipe.encoder.frames, {*seen, *leaking})
+    labels = labels_of(dataset.catalog, clips, recipe.shards.fps, recipe.encoder.frames, {*seen, *leaking})
 
     notes = []
     if seen:

@@ -74,7 +74,7 @@ def _job(context: Context, benchmark: Benchmark, checkpoint: Artifact, needed: l
 
     def run() -> tuple[Features, Path]:
         if missing:
-            fps = float(recipe.shards.fps)
+            fps = recipe.shards.fps
             extraction = Extraction(store, checkpoint.path, averaged, shards.index, fps, recipe.compute, force)
             _extract(context, extraction, list(missing.values()), Progress("Features", missing_windows, "windows"))
         built = {number: store.require(request.spec) for number, request in missing.items()}

@@ -29,7 +29,7 @@ class ShardSettings(Settings):
         return Fraction(self.fps).limit_denominator(10_000)
 
     def affecting_pixels(self) -> dict[str, Any]:
-        return {"fps": float(self.fps), **self.model_dump(include={"short_side", "quantiser", "decoder", "hardware"})}
+        return self.model_dump(include={"fps", "short_side", "quantiser", "decoder", "hardware"})
 
 
 def usable_cores() -> int:
