@@ -49,10 +49,11 @@ def measure(*words: object, workspace: Path, code: Path = CHECKOUT) -> Measured:
 
 
 def first_release() -> Path:
-    """Its code: the folder that MVP_FIRST_RELEASE names, or else a copy from the repository's history."""
-    folder = Path(os.environ.get("MVP_FIRST_RELEASE") or FOLDER / FIRST_RELEASE).absolute()
-    if not folder.exists():
+    """Its code from the repository's history, beside the last PyAV that it can decode with."""
+    folder = (FOLDER / FIRST_RELEASE).absolute()
+    if not (folder / "av").exists():
         archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=CHECKOUT, check=True, capture_output=True)
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", folder, "av==18.1.1"], check=True)
     return folder
