@@ -1,4 +1,4 @@
-# Needs only Python 3.11 to 3.13 and make. Each target sets up .venv first.
+# Needs only Python 3.14 or later and make. Each target sets up .venv first.
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin

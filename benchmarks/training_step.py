@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from pytorchvideo.models.hub import mvit_base_16x4
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -27,6 +26,7 @@ from mvp.encoders.mvit import MViT
 from mvp.objectives.base import Step
 from mvp.objectives.multiscale import MVP, MVPOptions
 from mvp.requests import CLIP_FRAMES, Corpus
+from tests.stock_mvit import mvit_base_16x4
 
 CLIPS_PER_SAMPLE = 12
 GPU_BYTES_PER_SAMPLE = 14 * 2**30  # with room for all contenders at once

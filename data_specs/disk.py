@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from data_specs.errors import DataError
 from data_specs.formats import BYPRODUCTS, FEWEST_FRAMES, FRAME_NAME, VIDEO_SUFFIXES, is_read, numbered_parts
@@ -22,8 +21,6 @@ ANNOTATION_DEPTH = 3
 FRAME_FOLDERS = {"rgb_frames", "frames_rgb_flow", "rawframes"}
 NOT_FOOTAGE = ("/flow_frames", "/frames_rgb_flow/flow", "/object_detection_images")
 SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "$RECYCLE.BIN", "@eaDir")
-
-Row = TypeVar("Row")
 
 
 @dataclass
@@ -146,7 +143,7 @@ def read_text(path: Path) -> str:
         raise DataError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8').") from None
 
 
-def read_lines(path: Path, parse: Callable[[str], Row]) -> list[Row]:
+def read_lines[Row](path: Path, parse: Callable[[str], Row]) -> list[Row]:
     """`parse` applied to each line of a published list. It raises ValueError or LookupError for a bad one."""
     rows = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -160,7 +157,7 @@ def read_lines(path: Path, parse: Callable[[str], Row]) -> list[Row]:
     return rows
 
 
-def read_columns(path: Path, columns: Sequence[str], parse: Callable[..., Row]) -> list[Row]:
+def read_columns[Row](path: Path, columns: Sequence[str], parse: Callable[..., Row]) -> list[Row]:
     """`parse` applied to the named cells of each row of a published CSV. It raises ValueError for a bad one."""
     reader = csv.reader(io.StringIO(read_text(path)), strict=True)
     rows = []

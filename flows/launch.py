@@ -1,6 +1,5 @@
 """Decides how a command's run is carried out: on which Prefect server, or as a plain process."""
 
-import gc
 import os
 from contextlib import ExitStack
 from importlib import import_module
@@ -8,6 +7,7 @@ from importlib.util import find_spec
 
 from flows.hosting.discovery import served_address
 from flows.hosting.server import home_of, prepare_prefect, temporary_server
+from flows.imports import without_collecting
 from flows.ray import execute_on_cluster
 from pipelines.config.invocation import Invocation, reaches, under_torchrun
 from pipelines.runner.preflight import checked_recipe
@@ -28,13 +28,10 @@ def launch(invocation: Invocation, *, grid: bool = False, prefect: bool | None =
                 stack.enter_context(temporary_server(invocation.workspace))
             else:  # a server would cost more than a small sharding job
                 return _without_prefect(invocation, grid)
-        gc.disable()  # these imports overlap the server's start, and nothing that they build is garbage
-        if reaches(invocation, "pretrain"):
-            import_module("pipelines.stages.pretrain")
-        from flows.pipeline import run_as_flow
-
-        gc.freeze()
-        gc.enable()
+        with without_collecting():  # these imports overlap the server's start
+            if reaches(invocation, "pretrain"):
+                import_module("pipelines.stages.pretrain")
+            from flows.pipeline import run_as_flow
         return run_as_flow(invocation, grid)
 
 

@@ -7,7 +7,7 @@ import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from mvp.checkout import is_source_tree, is_uncommitted, own_code
 from mvp.config import Settings, SettingsError
@@ -22,11 +22,8 @@ class Component:
     version: ClassVar[int] = 1  # raised when a change to a built-in one alters its results
 
 
-Kind = TypeVar("Kind", bound=Component)
-
-
 @dataclass(frozen=True)
-class Registry(Generic[Kind]):
+class Registry[Kind: Component]:
     """Finds a class by its built-in name, by `file.py:Class` or by `package.module:Class`."""
 
     kind: str  # as messages call it

@@ -14,11 +14,9 @@ import traceback
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, TypeVar
+from typing import Any
 
 from pipelines.errors import Interrupted
-
-Result = TypeVar("Result")
 
 PULSE_SEC = 0.25
 START_SEC = 120  # imports can be slow on a shared file system
@@ -42,7 +40,7 @@ class Worker:
                 process_group=0,  # Ctrl-C then reaches only the parent, which cleans up
             )
 
-    def call(
+    def call[Result](
         self, function: Callable[..., Result], *arguments: Any, on_progress: Callable[[float], None] | None = None
     ) -> Result:
         """Return or raise what the function does. A crash or stall raises Interrupted, and ends the worker."""

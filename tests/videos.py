@@ -56,14 +56,15 @@ def write_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=muxer_options or {}) as container:
         stream = container.add_stream(codec, Fraction(rate), options=options or QUICK.get(codec, {}))
-        stream.width, stream.height, stream.pix_fmt, stream.thread_count = *size, pix_fmt, 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt, encoder.thread_count = *size, pix_fmt, 1
         if prepare:
             prepare(stream)
         for number, time in enumerate(range(frames) if times is None else times, first_number):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture(number, *size)), format="rgb24")
-            matrix = {1: "ITU709", 9: "BT2020"}.get(stream.colorspace, "ITU601")
+            matrix = {1: "ITU709", 9: "BT2020"}.get(encoder.colorspace, "ITU601")
             frame = frame.reformat(
-                format=pix_fmt, dst_colorspace=matrix, dst_color_range=stream.color_range or 1, threads=1
+                format=pix_fmt, dst_colorspace=matrix, dst_color_range=encoder.color_range or 1, threads=1
             )
             frame.pts, frame.time_base = time, 1 / Fraction(rate)
             container.mux(stream.encode(frame))
@@ -86,7 +87,7 @@ def make_shards(workspace, videos, crop=None, **settings):
 def decode_clip(clip):
     """The RGB pictures of an MP4 file, read with no code of ours."""
     with av.open(io.BytesIO(clip)) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
         return [frame.to_ndarray(format="rgb24", threads=1) for frame in container.decode(video=0)]
 
 

@@ -1,6 +1,5 @@
 """What `mvp forecast` prints and writes."""
 
-import gc
 import json
 import logging
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flows.cli.options import ForecastOptions
 from flows.cli.reply import Reply
+from flows.imports import without_collecting
 from mvp.config import SettingsError
 from pipelines.inference.sheet import writing_sheet
 from pipelines.inference.wording import captions, clock, model_in_words, one_line, sequence_in_words
@@ -44,15 +44,10 @@ def forecast_reply(run: str, video: str, options: ForecastOptions) -> Reply:
 
 
 def _loaded(run: str, options: ForecastOptions) -> "Forecaster":
-    """Nothing that the imports build is garbage, and looking for some would add a fifth to the time."""
-    gc.disable()
-    try:
+    with without_collecting():
         from pipelines.forecast import Forecaster
 
         return Forecaster(run, options.location, code=options.code)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _moments(forecaster: "Forecaster", source: Path | LiveSource, options: ForecastOptions) -> Iterator[Row]:

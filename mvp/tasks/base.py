@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -18,10 +18,9 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 State = dict[str, "Tensor"]
-Prediction = TypeVar("Prediction")  # what a head hands over for some examples
 
 
-class Task(Component, ABC, Generic[Prediction]):
+class Task[Prediction](Component, ABC):
     """Says at which moments to predict what, and how that is scored. A head makes the predictions."""
 
     title: ClassVar[str] = ""

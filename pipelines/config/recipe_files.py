@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -24,7 +24,6 @@ WITH_FEATURES = "with_features"  # the section of a recipe that applies only whe
 DATA_PLACES = ("root", "annotations", "features", "recognised")
 
 Layer = tuple[Path | None, dict[str, Any]]  # settings, with their file unless they were typed
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def built_in_recipes() -> list[str]:
@@ -71,7 +70,9 @@ def load_recipe(name: str, overrides: Sequence[str] = (), folder: Path = Path())
     return validated(Recipe, settings, layers=layers)
 
 
-def validated(model: type[Model], settings: dict[str, Any], prefix: str = "", layers: Sequence[Layer] = ()) -> Model:
+def validated[Model: BaseModel](
+    model: type[Model], settings: dict[str, Any], prefix: str = "", layers: Sequence[Layer] = ()
+) -> Model:
     try:
         return model.model_validate(settings)
     except ValidationError as error:

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from mvp.scores import Metric
 
 RESULTS_VERSION = 2
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 Outcome = Literal["better", "worse", "unclear", "too few videos"]
 
 
@@ -277,7 +275,7 @@ def common_settings(all_settings: Iterable[dict[str, str]]) -> dict[str, str]:
     return {key: text for key, text in first.items() if all(other.get(key) == text for other in others)}
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key: Hashable](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     """In order of first appearance."""
     groups: dict[Key, list[Item]] = {}
     for item in items:

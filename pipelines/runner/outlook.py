@@ -6,7 +6,7 @@ The shards stage projects how long its videos will be. Later stages are estimate
 from collections import ChainMap
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from mvp.components import short_name
 from pipelines.datasets.labels_alone import without_video
@@ -19,7 +19,6 @@ from pipelines.store.lookups import Cost, Lookup
 if TYPE_CHECKING:
     from pipelines.runner.estimates import Estimator
 
-Kind = TypeVar("Kind")
 
 CATALOG = Cost(15_000, 7, 0.1)
 READ_BYTES_A_SEC = 4e8
@@ -119,7 +118,7 @@ class Outlook:
             return estimator.probes(scored)
         return estimator.evaluations(scored, of_model=node.function is not look_up_controls)
 
-    def _input(self, node: Node, kind: type[Kind]) -> Kind | None:
+    def _input[Kind](self, node: Node, kind: type[Kind]) -> Kind | None:
         return next((self.values[need] for need in node.needs if isinstance(self.values[need], kind)), None)
 
 

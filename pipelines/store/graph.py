@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, cast
 
 from pipelines.store.context import Context
 from pipelines.store.lookups import Lookup, known
-
-Arguments = ParamSpec("Arguments")
-Output = TypeVar("Output")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +43,7 @@ class Graph:
     context: Context
     nodes: list[Node] = field(default_factory=list)
 
-    def stage(
+    def stage[**Arguments, Output](
         self, name: str, subject: str, look_up: Callable[Concatenate[Context, Arguments], Lookup[Output]], of: str = ""
     ) -> Callable[Arguments, Output]:
         """`of` is the label of the dataset, for a stage whose artifacts its folds share.
@@ -63,7 +60,7 @@ class Graph:
 
         return add
 
-    def step(self, function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
+    def step[**Arguments, Output](self, function: Callable[Arguments, Output]) -> Callable[Arguments, Output]:
         def add(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Output:
             self.nodes.append(Node(None, "", "", function, arguments, keywords))
             return cast(Output, self.nodes[-1])

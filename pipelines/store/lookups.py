@@ -3,12 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pipelines.store.artifacts import Artifact, Spec, Store
-
-Output = TypeVar("Output")
-Converted = TypeVar("Converted")
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Lookup(Generic[Output]):
+class Lookup[Output]:
     """A stage with its inputs resolved. Making one is quick and builds nothing."""
 
     cached: bool
@@ -38,7 +35,7 @@ class Lookup(Generic[Output]):
     preview: Output | None = None  # the output, where it is known before anything is built
     project: Callable[[], tuple[Output, Cost]] | None = None  # for a plan: an output like the real one, and its cost
 
-    def then(self, convert: Callable[[Output], Converted]) -> "Lookup[Converted]":
+    def then[Converted](self, convert: Callable[[Output], Converted]) -> "Lookup[Converted]":
         def run() -> tuple[Converted, Path]:
             output, path = self.run()
             return convert(output), path
@@ -64,12 +61,12 @@ def look_up_artifact(
     return Lookup(found is not None, run, {spec.kind: spec}, disk_bytes=0 if found else disk_bytes)
 
 
-def known(output: Output) -> Lookup[Output]:
+def known[Output](output: Output) -> Lookup[Output]:
     """The lookup of a step that stores nothing."""
     return Lookup(True, lambda: (output, Path()), preview=output)
 
 
-def all_of(lookups: Mapping[str, Lookup[Output]], folder: Path) -> Lookup[dict[str, Output]]:
+def all_of[Output](lookups: Mapping[str, Lookup[Output]], folder: Path) -> Lookup[dict[str, Output]]:
     """Several lookups as one, reported with the first one's folder, or with `folder` if there are none."""
 
     def run() -> tuple[dict[str, Output], Path]:

@@ -1,15 +1,13 @@
 """Work that one rank of a `torchrun` does for all, so that a million files are not read once by each."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from pipelines.config.invocation import under_torchrun
 from pipelines.config.training import ComputeSettings
 
-Value = TypeVar("Value")
 
-
-def by_first_rank(compute: ComputeSettings, work: Callable[[], Value]) -> Value:
+def by_first_rank[Value](compute: ComputeSettings, work: Callable[[], Value]) -> Value:
     """Every rank must call it. Each gets what the first one's `work` returned or raised."""
     if not under_torchrun():
         return work()

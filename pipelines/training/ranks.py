@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -19,8 +19,6 @@ from pipelines.store.artifacts import Store
 # Ranks wait this long for one that is still sharding, or that waits for a lock or a card.
 PATIENCE = timedelta(days=7)
 STEP_PATIENCE = timedelta(hours=1)
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -48,13 +46,13 @@ class Ranks:
     def wait(self) -> None:
         self.any(False)
 
-    def from_each(self, value: Value) -> list[Value]:
+    def from_each[Value](self, value: Value) -> list[Value]:
         values = [value] * self.count
         if self.count > 1:
             dist.all_gather_object(values, value, self.group)
         return values
 
-    def dealt_by(self, dealer: int, hands: Sequence[Value]) -> Value:
+    def dealt_by[Value](self, dealer: int, hands: Sequence[Value]) -> Value:
         """This rank's one of the dealer's `hands`. Those of the other ranks are not read."""
         if self.count == 1:
             return hands[0]

@@ -34,8 +34,6 @@ def open_video(path: Path, **options: Any) -> InputContainer:
         raise Unusable("empty file")
     if reason := why_not_read(path) or (opening in RAW_OPENINGS and raw_stream_advice(path)):
         raise NotRead(reason)
-    if av.__version__.startswith("18."):  # it would raise for a title that is not UTF-8
-        options["metadata_errors"] = "ignore"
     limits = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file"}
     return av.open(str(path.absolute()), "r", container_options=limits, **options)
 
@@ -58,7 +56,15 @@ def main_stream(container: InputContainer) -> av.VideoStream:
 
 def tick_of(stream: av.stream.Stream) -> Fraction:
     """Seconds per timestamp."""
-    return Fraction(stream.time_base or 1)
+    return _ratio_or_one(stream.time_base)
+
+
+def pixel_aspect_of(stream: av.VideoStream) -> Fraction:
+    return _ratio_or_one(stream.sample_aspect_ratio)
+
+
+def _ratio_or_one(ratio: av.AVRational) -> Fraction:
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
 
 
 def check_picture_size(width: int, height: int) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -23,8 +23,6 @@ from pipelines.video.frame_folders import FrameFolder
 from pipelines.video.orders import Timing
 from pipelines.video.pictures import Shaper, black_picture
 from pipelines.video.recordings import Files, Recording
-
-Result = TypeVar("Result")
 
 MAX_LOST_SHARE = Fraction(1, 10)
 
@@ -67,7 +65,7 @@ class Cutter:
         """Of clips. An inspection lowers it if the last pictures are damaged."""
         return count_of_clips(self.recording, self.settings)
 
-    def cut(self, clips: list[int] | None, effort: Effort, use: Callable[[Iterator[bytes]], Result]) -> Result:
+    def cut[Result](self, clips: list[int] | None, effort: Effort, use: Callable[[Iterator[bytes]], Result]) -> Result:
         """Hands `use` the MP4 files of some clips, whose numbers must rise, or of all.
 
         Most videos are decoded once. Where that goes amiss, the video is inspected and `use` is called afresh.

@@ -20,7 +20,7 @@ from pipelines.cores import usable_cores
 from pipelines.errors import Interrupted, StageError
 from pipelines.processes import Worker, emit, heartbeat, watched
 from pipelines.video.clock import JUMP_SEC, STEP_BACK_SEC
-from pipelines.video.containers import demux, kind_of, main_stream, player_start, tick_of
+from pipelines.video.containers import demux, kind_of, main_stream, pixel_aspect_of, player_start, tick_of
 from pipelines.video.faults import Unusable
 from pipelines.video.footage import Passage
 from pipelines.video.live_sources import Kind, LiveSource
@@ -190,5 +190,5 @@ class _Decoding:
         """Time starts where a player's clock does, as in a file."""
         start = player_start(self.arrivals.container)
         self.zero = start if start is not None and 1 / self.settings.rate < seconds - start < JUMP_SEC else seconds
-        pixel_aspect = Fraction(self.arrivals.stream.sample_aspect_ratio or 1)
+        pixel_aspect = pixel_aspect_of(self.arrivals.stream)
         return StreamCutter(first, self.settings, self.crop, pixel_aspect, self.codec.field_order)

@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 import av
 from av.container import InputContainer
@@ -49,15 +48,14 @@ class LiveSource:
         return os.dup(0) if self.place == STANDARD_INPUT else os.open(self.place, os.O_RDONLY)
 
     def open(self, descriptor: int | None) -> InputContainer:
-        options: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
         if self.kind is Kind.CAMERA:
             return av.open(self.place, "r", format="v4l2")
         if self.kind is Kind.STREAM:
             limits = {"protocol_whitelist": PROTOCOLS, "rtsp_flags": "prefer_tcp"}  # over UDP, pictures get lost
-            return av.open(self.place, "r", container_options=limits, timeout=(self.silence_sec, None), **options)
+            return av.open(self.place, "r", container_options=limits, timeout=(self.silence_sec, None))
         file = _GrowingFile(self.place, self.silence_sec) if descriptor is None else io.FileIO(descriptor)
         file.name = "stream"  # FFmpeg would guess the format from it
-        return av.open(file, "r", container_options={"protocol_whitelist": "none"}, **options)
+        return av.open(file, "r", container_options={"protocol_whitelist": "none"})
 
 
 class _GrowingFile(io.FileIO):

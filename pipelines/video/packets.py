@@ -174,7 +174,7 @@ class _Scan:
             stream.index,
             codec.name,
             containers.tick_of(stream),
-            Fraction(stream.sample_aspect_ratio or 1),
+            containers.pixel_aspect_of(stream),
             codec.field_order,
             stream.frames,
             codec.reorder_depth,

@@ -20,7 +20,7 @@ BOTTOM_FIELD_FIRST = (3, 5)  # field orders
 
 def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
     """Views of the Y, U and V planes of an 8-bit frame."""
-    return [np.ndarray((p.height, p.width), np.uint8, p, 0, (p.line_size, 1)) for p in frame.planes]  # type: ignore[arg-type]
+    return [np.ndarray((p.height, p.width), np.uint8, p, 0, (p.line_size, 1)) for p in frame.planes]
 
 
 def black_picture(width: int, height: int) -> av.VideoFrame:
@@ -98,7 +98,7 @@ class Shaper:
 
 def _rows(plane: av.video.plane.VideoPlane) -> np.ndarray:
     """The bytes of a plane of any format, with their padding."""
-    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)  # type: ignore[call-overload]
+    return np.frombuffer(plane, np.uint8).reshape(plane.height, -1)
 
 
 def _field(frame: av.VideoFrame, first_line: int) -> av.VideoFrame:

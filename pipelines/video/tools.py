@@ -88,6 +88,7 @@ def _ffmpeg_frames(path: Path, stream: int, request: Request) -> Generator[av.Vi
     command = output.global_args("-nostdin", "-v", "error", "-xerror").compile()
     # Messages go to a file, since ffmpeg would block on a full pipe.
     with tempfile.TemporaryFile() as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
+        assert process.stdout
         try:
             with suppress(av.FFmpegError), av.open(process.stdout, "r", format="nut", buffer_size=1 << 20) as pipe:
                 pipe.streams.video[0].codec_context.thread_count = 1

@@ -71,7 +71,7 @@ class ViewRenderer:
             y[:], u[:], v[:] = planes[0][luma], planes[1][chroma], planes[2][chroma]
             scaled = self.scaler.reformat(cropped, size, size, threads=1)
             rgb = self.converter.reformat(scaled, format="rgb24", threads=1).planes[0]
-            target[:] = np.ndarray(target.shape, np.uint8, rgb, 0, (rgb.line_size, 3, 1))  # type: ignore[arg-type]
+            target[:] = np.ndarray(target.shape, np.uint8, rgb, 0, (rgb.line_size, 3, 1))
 
     def _decode(self, place: Place, wanted: set[int]) -> dict[int, Picture]:
         """By position in the clip."""

@@ -1,6 +1,5 @@
 """The package in an empty environment, away from the checkout, at both ends of the versions that it allows."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from tests.videos import write_video
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIREMENTS = [Requirement(line) for line in PROJECT["dependencies"]]
-NEWEST_PYTHON = os.environ.get("MVP_TEST_PYTHON", sys.executable)  # some libraries' newest releases need a later one
+NEWEST_PYTHON = shutil.which("python3.15") or sys.executable
 
 
 def copy_of_project(folder):

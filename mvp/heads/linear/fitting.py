@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +14,6 @@ from mvp.tasks.prediction.losses import rows_of
 from mvp.tasks.prediction.scaling import standardise
 from mvp.tasks.settings import ProbeSettings
 
-L = TypeVar("L", bound=Layer)
 Targets = dict[str, Tensor]
 Narrowing = Callable[[Tensor], Tensor]  # projects standardised features onto fewer orthonormal directions
 MIN_STEPS = 12  # per epoch, so that a small dataset is not left half fitted
@@ -44,7 +42,9 @@ class Rows:
         return self.inputs @ basis, whole, (decay / curvature).to(self.inputs)
 
 
-def train(layer: L, features: Rows, targets: Targets, probe: ProbeSettings, rate: float, decay: float, seed: int) -> L:
+def train[L: Layer](
+    layer: L, features: Rows, targets: Targets, probe: ProbeSettings, rate: float, decay: float, seed: int
+) -> L:
     """Fit a new layer by Adam on a cosine. The L2 penalty is part of the loss, so there is one optimum to approach."""
     inputs, basis, penalties = features.whitened(decay)
     on_features = {name for name, _ in layer.named_parameters() if name.endswith("_weight")} - {"text_weight"}
@@ -83,7 +83,7 @@ def mean_loss(layer: Layer, features: Tensor, targets: Targets) -> float:
     return float(total) / len(features)
 
 
-def fit_layer(
+def fit_layer[L: Layer](
     initial: Callable[[Tensor, Targets], L],
     features: np.ndarray,
     targets: dict[str, np.ndarray],

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -24,8 +24,6 @@ LOGITS_PER_UPDATE = 2**21  # with thousands of classes, only some of a batch's m
 CHECKED_STEPS = 30_000  # of the held-out videos, at most
 ROUGH_TEMPERATURES = (1.0, 1.4, 2.0)
 TEMPERATURES = tuple(2 ** (power / 12) for power in range(-12, 22))
-
-Model = TypeVar("Model", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,7 @@ def blind_readout(questions: Questions, width: int) -> Readout:
     return Readout(state)
 
 
-def train_until_best(
+def train_until_best[Model: nn.Module](
     model: Model,
     loss: Callable[[], Tensor],
     held_loss: Callable[[Model], float],

@@ -3,7 +3,6 @@ import sys
 
 import pytest
 import torch
-from pytorchvideo.models.hub import mvit_base_16x4
 from torch.nn import functional as F
 from torch.testing import assert_close
 
@@ -12,6 +11,7 @@ from mvp.encoders import build_encoder, mvit
 from mvp.encoders.kernels import QuickLinear
 from mvp.encoders.mvit import TIME_TABLE
 from mvp.encoders.settings import EncoderSettings
+from tests.stock_mvit import mvit_base_16x4
 
 
 def pair(frames, size):

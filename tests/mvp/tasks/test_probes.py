@@ -25,7 +25,7 @@ def test_the_probe_reaches_the_optimum_of_penalised_logistic_regression():
     )
     head = LinearLayer.initial(inputs, targets, {"step": 3, "set": 1})
     head = train(head, Rows(head, inputs), targets, ProbeSettings(), 0.07, 0.02, 0)
-    reference, logits = LogisticRegression(C=1 / (0.02 * 400)), head(inputs)
+    reference, logits = LogisticRegression(alpha=0.02 * 400), head(inputs)
     expected = reference.fit(standard, classes).predict_proba(standard)
     np.testing.assert_allclose(logits["step"][:, 0].softmax(dim=1).detach(), expected, atol=0.03)
     expected = reference.fit(standard, classes == 0).predict_proba(standard)[:, 1:]

@@ -49,7 +49,7 @@ def test_of_many_classes_the_commonest_are_shown_with_their_whole_totals():
 def test_the_calibration_is_that_of_scikit_learn():
     columns = predicted()
     right = columns["answer"] == columns["true_answer"]
-    found, stated = calibration_curve(right, columns["answer_probability"], n_bins=10)
+    found, stated = calibration_curve(right, columns["answer_probability"], n_bins=10, strategy="uniform")
     series = answers.calibration_chart("mvp", columns["answer_probability"], right).series[0]
     assert (series.x, series.y) == (pytest.approx(stated), pytest.approx(found))
 
