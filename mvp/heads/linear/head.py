@@ -1,5 +1,6 @@
 """The head `linear`: a probe for class labels, a pair of maps for texts, or a plain gallery for retrieval."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,9 +13,9 @@ from mvp.heads.base import Fit, Head, Lesson
 from mvp.heads.linear.fitting import fit_layer
 from mvp.heads.linear.layers import Layer, LinearLayer
 from mvp.heads.linear.matching import MatchLayer, matches
-from mvp.heads.linear.pooling import choose_pooling, pooling_of, pooling_state
+from mvp.heads.linear.pooling import Choice, choose_pooling, pooling_of, pooling_state
 from mvp.observations import Observations
-from mvp.tasks import Examples
+from mvp.tasks import Examples, ProbeSettings
 from mvp.tasks.base import State, Task
 from mvp.tasks.label_task import LabelTask
 from mvp.tasks.prediction.predictors import Logits, Predictor
@@ -25,19 +26,33 @@ SETTINGS = {"epochs", "batch_size", "learning_rates", "weight_decays", "features
 
 
 class Linear(Head):
+    def __init__(self, name: str, probe: ProbeSettings, options: Any = None) -> None:
+        super().__init__(name, probe, options)
+        self._latest: dict[str, tuple[bytes, Fit]] = {}  # of each task, with a hash of all that it was fitted to
+
     @classmethod
     def serves(cls, task: Task[Any]) -> bool:
         return True
 
     def for_control(self) -> "Linear":
         """The papers probe their methods through the aggregator, but a control has no trained one."""
-        features = "best" if self.probe.features == "aggregated" else self.probe.features
-        return Linear(self.source, self.probe.model_copy(update={"features": features}))
+        if self.probe.features != "aggregated":
+            return self
+        return Linear(self.source, self.probe.model_copy(update={"features": "best"}))
 
     def fit(self, lesson: Lesson) -> Fit:
+        """On a frozen encoder, a method and its control have the same features unless the aggregator is chosen."""
+        choice = choose_pooling(lesson, self.probe)
+        features = lesson.seen.pooled(lesson.examples, choice.pooling)
+        content, latest = _content(lesson, choice, features), self._latest.get(lesson.task.name)
+        if latest is None or latest[0] != content:
+            latest = self._latest[lesson.task.name] = content, self._fit(lesson, choice, features)
+        return latest[1]
+
+    def _fit(self, lesson: Lesson, choice: Choice, features: np.ndarray) -> Fit:
         task, examples, held = lesson.task, lesson.examples, lesson.held
-        pooling, narrow, effort = choose_pooling(lesson, self.probe)
-        features, chosen = lesson.seen.pooled(examples, pooling), pooling_state(pooling)
+        pooling, narrow, effort = choice
+        chosen = pooling_state(pooling)
         if isinstance(task, Retrieval):
             classes = examples.targets["class"][:, 0]
             return Fit(gallery_of(features[~held], classes[~held]) | chosen, gallery_of(features, classes) | chosen)
@@ -68,6 +83,15 @@ class Linear(Head):
 
     def key(self, task: Task[Any]) -> dict[str, Any]:
         return {"probe": self.probe.model_dump(mode="json", include=SETTINGS, exclude_defaults=True)}
+
+
+def _content(lesson: Lesson, choice: Choice, features: np.ndarray) -> bytes:
+    classes = lesson.task.classes() if isinstance(lesson.task, LabelTask) else None
+    settings = [choice.pooling, bool(choice.narrow), choice.effort, lesson.seed, lesson.device]
+    content = hashlib.sha256(repr([settings, features.shape, classes]).encode())
+    for array in (features, lesson.held, *lesson.task.view_targets(lesson.examples).values()):
+        content.update(np.ascontiguousarray(array))
+    return content.digest()
 
 
 def layer_of(state: State) -> LinearLayer | MatchLayer:

@@ -1,9 +1,12 @@
 """`probe.features=best`."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from mvp.heads import build_head
+from mvp.heads.linear import head as linear
 from mvp.heads.linear import pooling
 from mvp.heads.probing import evaluate_probe, fit_probe
 from tests.mvp.tasks.datasets import PROBE, Seen, features_of, scripted, task_for, values_of
@@ -42,6 +45,18 @@ def test_a_control_gets_its_best_where_the_method_is_probed_through_its_aggregat
     method, control = (scored(task, each, "ordered")[0] for each in (head, head.for_control()))
     assert [head.describe(probe.state)["pooling"] for probe in (method, control)] == ["aggregated", "ordered"]
     assert control.held_out_loss < method.held_out_loss
+
+
+def test_a_control_with_the_methods_features_is_not_fitted_again(monkeypatch):
+    task, head = task_for("order_agnostic", scripted()), build_head("linear", PROBE)
+    monkeypatch.setattr(linear, "fit_layer", fits := Mock(wraps=linear.fit_layer))
+    method, control = (scored(task, each, "ordered")[0] for each in (head, head.for_control()))
+    assert fits.call_count == 1 and control.held_out_loss == method.held_out_loss
+
+    noisier = Seen(task.examples("train"), averaged=features_of(task, "train", noise=9))
+    fit_probe(task, head, noisier, seed=0)
+    fit_probe(task, head, noisier, seed=1)
+    assert fits.call_count == 3
 
 
 def test_wide_features_lose_little_in_the_subspace_of_their_mean_and_main_changes(monkeypatch):
