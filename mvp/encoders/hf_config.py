@@ -11,6 +11,7 @@ from typing import Any
 from mvp.config import SettingsError
 from mvp.encoders.hf_families import FAMILIES, NEED_TIMM, VISION_PARTS, vision_part
 from mvp.encoders.settings import EncoderSettings
+from mvp.hub_client import hub_client
 
 PREPROCESSOR_FILES = ("video_preprocessor_config.json", "preprocessor_config.json")
 MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
@@ -103,10 +104,9 @@ def _places(source: str, names: tuple[str, ...]) -> Iterator[Path]:
         yield from (Path(source, name) for name in names)
         return
 
-    from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError
 
     for local in (True, False):
         for name in names:
             with suppress(OSError, ValueError, EntryNotFoundError):
-                yield Path(hf_hub_download(source, name, local_files_only=local))
+                yield Path(hub_client().hf_hub_download(source, name, local_files_only=local))

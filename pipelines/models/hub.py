@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from mvp.config import SettingsError
+from mvp.hub_client import hub_client
 from pipelines.store.artifacts import Store
 from pipelines.store.files import digest
 from pipelines.store.sources import file_checksum
@@ -43,16 +44,15 @@ def local_model(name: str, fetch_command: str) -> Path:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     log.info("Downloading %s", name)
-    folder = Path(snapshot_download(name, allow_patterns=PATTERNS, ignore_patterns=["*/*"]))
+    folder = Path(hub_client().snapshot_download(name, allow_patterns=PATTERNS, ignore_patterns=["*/*"]))
     # Offline, the call above may return an incomplete folder. Asking for each missing file by name fails in that case.
     # Online, it makes the cache remember which files the repository does not have.
     for file in [*_lacking(name, folder), *_weight_files(folder)]:
         try:
-            hf_hub_download(name, file)
+            hub_client().hf_hub_download(name, file)
         except LocalEntryNotFoundError:
             raise
         except EntryNotFoundError:

@@ -1,12 +1,15 @@
 """A model in the Hugging Face cache counts only when all of it is there."""
 
 import json
+import selectors
+import socket
 
 import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
 from mvp.config import SettingsError
+from mvp.hub_client import hub_client
 from pipelines.models.hub import local_model
 from pipelines.models.text import text_spec
 from pipelines.store.artifacts import Store
@@ -72,3 +75,11 @@ def test_a_file_that_the_hub_is_known_to_lack_is_not_waited_for(snapshot):
 def test_a_folder_with_a_text_model_and_no_vocabulary_is_refused(tmp_path):
     with pytest.raises(SettingsError, match=r"no tokenizer\.json"):
         local_model(fill(tmp_path, TEXT, ["vocab.txt"]), "")
+
+
+def test_a_mirrors_timeout_of_decades_becomes_one_that_a_socket_can_wait_for(monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    one, other = socket.socketpair()
+    with one, other, selectors.DefaultSelector() as selector:
+        selector.register(one, selectors.EVENT_WRITE)
+        assert selector.select(hub_client().constants.HF_HUB_ETAG_TIMEOUT)

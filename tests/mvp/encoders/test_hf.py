@@ -5,7 +5,6 @@ import shutil
 import pytest
 import torch
 import transformers
-from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
@@ -14,6 +13,7 @@ from mvp.config import SettingsError
 from mvp.crops import evaluation_crop
 from mvp.encoders import build_encoder, check_encoder, encoder_config
 from mvp.encoders.settings import EncoderSettings
+from mvp.hub_client import hub_client
 from pipelines.api import fetch
 from pipelines.config.invocation import Invocation
 from pipelines.models.hub import local_model
@@ -252,7 +252,7 @@ def test_impossible_settings_are_refused(tmp_path, change, message):
 def real_encoder_and_frames(model_name, short_side):
     """The frames have the model's own short side, so that no scaling comes between the two preprocessings."""
     try:
-        snapshot_download(model_name, allow_patterns=["*.json", "*.safetensors"])
+        hub_client().snapshot_download(model_name, allow_patterns=["*.json", "*.safetensors"])
     except OSError as error:
         pytest.skip(f"{model_name} cannot be downloaded: {error}")
     encoder = build_encoder(EncoderSettings(name="hf", weights=model_name)).eval()
