@@ -5,9 +5,10 @@ This is the sequence variant that the MVP paper reports. Its heads are MoCo v3's
 
 import copy
 import math
+from typing import Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from mvp.aggregators import scaled
@@ -22,8 +23,12 @@ from mvp.requests import Corpus
 
 
 class LSTCLOptions(TwoViewOptions):
+    temperature: PositiveFloat = 0.2
     long_stride: PositiveInt = 4  # the long view takes every fourth clip
     momentum: Share = 0.5  # it rises to 1 on a cosine. At MoCo's 0.99, a short training's targets stay nearly random
+    # Through a random predictor, what the two views share does not feed back into the targets. Where they share little,
+    # the loss then stays at chance.
+    predictor_start: Literal["identity", "random"] = "identity"
 
 
 class LSTCL(TwoViews):
@@ -36,6 +41,9 @@ class LSTCL(TwoViews):
         hidden = scaled(4096, backbone.width)
         self.projector = batch_norm_mlp([backbone.width, hidden, hidden, 256], norm_output=True)
         self.predictor = batch_norm_mlp([256, hidden, 256], norm_output=True)
+        if options.predictor_start == "identity":
+            first, last = (layer.weight.data for layer in self.predictor if isinstance(layer, nn.Linear))
+            last.copy_(first.T)
         self.momentum_backbone = copy.deepcopy(backbone).requires_grad_(False)
         self.momentum_projector = copy.deepcopy(self.projector).requires_grad_(False)
 

@@ -22,7 +22,7 @@ ALWAYS = {
 
 # Each later setting, by class, with the value that behaves as before it existed. That value enters no key.
 # A line is never changed, so a new default does change the key.
-AS_BEFORE: dict[str, dict[str, Any]] = {}
+AS_BEFORE: dict[str, dict[str, Any]] = {"LSTCLOptions": {"predictor_start": "random"}}
 
 
 def keyed(settings: Settings) -> dict[str, Any]:

@@ -19,7 +19,7 @@ objectives:
     second_solarise: 0.2
   cvrl-sequence: *cvrl
   constcl: *cvrl
-  lstcl: {<<: *cvrl, temperature: 0.2, momentum: 0.99}
+  lstcl: {<<: *cvrl, temperature: 0.2, momentum: 0.99, predictor_start: random}
 # On feature files only the aggregator is trained, which takes minutes on a CPU.
 # The tasks are the paper's. The boundary-free ones, which are for new video, would double the time.
 with_features:

@@ -37,4 +37,5 @@ def test_every_encoder_of_the_recognition_table_is_scored_on_views_of_about_the_
 def test_long_trainings_keep_the_baselines_published_settings(name):
     options = {method: OBJECTIVES[method].Options(**given) for method, given in load_recipe(name).objectives.items()}
     assert [own.temperature for own in options.values()] == [0.1, 0.1, 0.1, 0.2] and options["lstcl"].momentum == 0.99
+    assert options["lstcl"].predictor_start == "random"
     assert {(own.crop_area, own.brightness, own.first_blur) for own in options.values()} == {((0.3, 1), 0.8, 1)}

@@ -63,6 +63,13 @@ def test_lstcl_equals_a_plain_loop():
     assert_same_loss_and_gradients(objective, objective(clips, {}).loss, reference)
 
 
+@pytest.mark.parametrize(("start", "least", "most"), [("identity", 0.25, 1), ("random", -0.1, 0.1)])
+def test_how_much_of_its_input_the_predictor_keeps_at_first(start, least, most):
+    predictor = build("lstcl", predictor_start=start).predictor
+    projections = torch.randn(64, 256, generator=torch.Generator().manual_seed(0))
+    assert least < torch.cosine_similarity(predictor(projections), projections).mean() < most
+
+
 @pytest.mark.parametrize(("progress", "momentum"), [(0, 0.99), (0.5, 0.995), (1, 1)])
 def test_the_momentum_branch_follows_on_a_cosine(progress, momentum):
     objective = build("lstcl", momentum=0.99)
