@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ FEWEST_UPDATES = 40
 class SequenceOptions(Settings):
     step_sec: float = Field(0.8, gt=0, le=600)  # a longer one is rounded to whole clips
     width: int = Field(96, ge=4, le=2048)
-    members: int = Field(5, ge=1, le=32)  # at most; a large dataset, or one of few groups, gets three
+    members: int = Field(5, ge=1, le=32)  # at most; a large dataset gets three
     updates: int = Field(3000, ge=1)  # of a member, at most; held-out videos decide when to stop
 
 
@@ -36,7 +37,7 @@ class Course:
     moments: Moments
     targets: dict[str, np.ndarray]
     classes: dict[str, int]
-    units: np.ndarray  # of each moment
+    units: np.ndarray  # of each moment: what is held out as a whole
 
     def questions(self) -> Questions:
         targets = {name: torch.as_tensor(self.targets[name]) for name in self.classes}
@@ -100,6 +101,9 @@ class School:
 
     def generator(self, number: int) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed * 1000 + number)
+
+    def folds(self, first: np.ndarray, share: float) -> list[np.ndarray]:
+        return list(islice(self.course.folds(first, share, self.seed), self.size))
 
     def members(self, folds: list[np.ndarray]) -> list[Member]:
         keys = [(number, np.packbits(held).tobytes()) for number, held in enumerate(folds)]

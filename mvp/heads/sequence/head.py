@@ -8,7 +8,6 @@ import hashlib
 from collections import deque
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -93,7 +92,14 @@ class Sequence(Head):
         video, until = video[shown], until[shown]
         targets = targets_at(labels, task.protocol, video, until) | {"ends": ends_at(labels, video, until)}
         classes = moment_classes(labels) | {"ends": len(WAIT_EDGES_SEC)}
-        return Course(Moments.of(video, until, step_sec), targets, classes, labels.units("train")[video])
+        units = labels.parents if self.has_few_groups(labels) else labels.units("train")
+        return Course(Moments.of(video, until, step_sec), targets, classes, units[video])
+
+    def has_few_groups(self, labels: Labels) -> bool:
+        """Whether one group is more than a member should hold out. It would learn too little, and stop too soon."""
+        videos = labels.videos_in("train")
+        groups, parents = (len(np.unique(units[videos])) for units in (labels.units("train"), labels.parents))
+        return groups < parents and groups * self.probe.held_out_share < 1
 
     def shared(self, task: Task[Any]) -> Shared:
         shared = self._shared
@@ -109,13 +115,15 @@ class Sequence(Head):
         course = Course(moments, task.view_targets(examples), task.classes(), examples.units.repeat(views))
 
         if examples.step_sec is not None:
-            school, first = School(course, lesson.seen, self.options, lesson.seed), held
+            school = School(course, lesson.seen, self.options, lesson.seed)
+            folds = school.folds(held, share)
         else:
             school = self.shared(task).school(lesson, self.options)
-            needed = school.course.matching(course, held)
-            first = needed | held_out(school.course.units, share, lesson.seed)
-            first = needed if first.all() else first
-        folds = list(islice(school.course.folds(first, share, lesson.seed), school.size))
+            needed, usual = school.course.matching(course, held), held_out(school.course.units, share, lesson.seed)
+            if self.has_few_groups(task.labels):  # the trial must lack a whole group, so it is no part of the head
+                folds = [needed, *school.folds(usual, share)]
+            else:
+                folds = school.folds(needed if (needed | usual).all() else needed | usual, share)
         members = school.members(folds)
 
         if school.course is course or type(task) is BoundaryFree:
@@ -124,7 +132,8 @@ class Sequence(Head):
             own = [course.matching(school.course, fold) for fold in folds[1:]]
             readouts = school.readouts(members, course, [held, *(f if 0 < f.mean() < 1 else held for f in own)])
         trial = SequenceModel(school.readers(members[:1]), readouts[0])
-        return Fit(trial.state(), SequenceModel(school.readers(members), Readout.averaged(readouts)).state())
+        final = SequenceModel(school.readers(members[-school.size :]), Readout.averaged(readouts[-school.size :]))
+        return Fit(trial.state(), final.state())
 
     def predict(self, state: State, examples: Examples, seen: Observations) -> Predictor:
         return SequenceModel.of(state).predict(examples, seen)

@@ -153,6 +153,24 @@ def test_the_trial_has_not_learnt_from_held_out_labels_nor_any_fit_from_validati
     assert not torch.equal(with_held.final[second], plain.final[second])
 
 
+@pytest.mark.parametrize("name", ["boundary_free", "order_agnostic"])
+def test_with_few_groups_every_member_learns_from_all_of_them_and_only_the_trial_lacks_one(name, monkeypatch):
+    days = [f"day {number % 3}" for number in range(15)] + ["a new day"]
+    task = task_for(name, with_column(scripted(train=15, val=1, test=0), "videos", "group", days))
+    learnt_from, train_member = [], fitting.train_member
+
+    def recording(reader, timelines, questions, held, **how):
+        learnt_from.append({days[video] for video in questions[~held].timeline.tolist()})
+        return train_member(reader, timelines, questions, held, **how)
+
+    monkeypatch.setattr(fitting, "train_member", recording)
+    lesson = lesson_of(task, Rows(task.labels))
+    trial, final = build_head("sequence", PROBE, TINY).fit(lesson)
+    assert learnt_from == [set(lesson.examples.units[~lesson.held]), set(days[:3]), set(days[:3])]
+    assert len(learnt_from[0]) == final["sequence.members"] == 2
+    assert not torch.equal(trial["sequence.reader0.see.weight"], final["sequence.reader0.see.weight"])
+
+
 def test_a_lone_training_video_is_enough_and_tasks_without_a_moment_keep_the_linear_head():
     tasks = {name: task_for(name, scripted(train=1, val=1)) for name in ("order_specific", "recognition", "summary")}
     heads = heads_for(tasks, dict.fromkeys(tasks, "sequence"), {"sequence": TINY})
