@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -13,7 +14,7 @@ from mvp.heads.sequence.inputs import ToldPast
 from mvp.heads.sequence.model import Moments, Readers
 from mvp.heads.sequence.network import Reader, Readout
 from mvp.heads.sequence.steps import Pace, Reduction, step_means
-from mvp.heads.sequence.training import SCENE_NOISE, Member, Questions, train_member, train_readout
+from mvp.heads.sequence.training import Member, Questions, train_member, train_readout
 from mvp.observations import Observations
 from mvp.tasks.examples import held_out
 
@@ -21,6 +22,9 @@ KEPT_OF_A_ROW, KEPT_OF_A_REGION = 256, 128  # principal components
 STEPS_FOR_ALL_MEMBERS = 100_000  # more members help a small dataset most, and cost a large one most
 FEWEST_MEMBERS = 3
 FEWEST_UPDATES = 40
+# Added to a whole stretch of video alike, as another day's light or another person would be. Under the larger amount,
+# the head leans on what changes more than on what it sees.
+SCENE_NOISES = (0.4, 1.3)
 
 
 class SequenceOptions(Settings):
@@ -77,7 +81,7 @@ class School:
     seen: Observations
     options: SequenceOptions
     seed: int
-    _members: dict[tuple[int, bytes], Member] = field(default_factory=dict)
+    _members: dict[tuple[int, bytes, float], Member] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         moments = self.course.moments
@@ -87,9 +91,9 @@ class School:
         self.size = min(self.options.members, max(FEWEST_MEMBERS, worthwhile))
         # A few moments are soon known by heart, and their held-out loss can creep down for ever.
         self.updates = min(self.options.updates, max(FEWEST_UPDATES, len(moments.step) // 2))
-        self.exact = isinstance(self.seen, ToldPast)  # labels are narrow already, and have no noise
         regions, width = self.seen.embeddings(int(moments.videos[0])).rows.shape[1:]
-        if self.exact:
+        if isinstance(self.seen, ToldPast):  # labels are narrow already, and have no scene
+            self.noises: tuple[float, ...] = (0.0,)
             self.reduction = Reduction(torch.zeros(regions, width), torch.eye(width) * (width / 4) ** 0.5)
         else:
             order = np.random.default_rng(self.seed).permutation(len(lengths)).tolist()
@@ -98,6 +102,7 @@ class School:
             )
             means = (step_means(*video)[1] for video in videos)
             self.reduction = Reduction.fitted(means, KEPT_OF_A_ROW if regions == 1 else KEPT_OF_A_REGION)
+            self.noises = SCENE_NOISES if self.reduction.basis.any() else SCENE_NOISES[:1]  # the clock sees nothing
 
     def generator(self, number: int) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed * 1000 + number)
@@ -106,22 +111,25 @@ class School:
         return list(islice(self.course.folds(first, share, self.seed), self.size))
 
     def members(self, folds: list[np.ndarray]) -> list[Member]:
-        keys = [(number, np.packbits(held).tobytes()) for number, held in enumerate(folds)]
-        if missing := [key for key in keys if key not in self._members]:
-            timelines = self.course.moments.timelines(self.seen, self.reduction, self.pace)
-            _, regions, kept = timelines[0].inputs.shape
-            for key in missing:
-                generator = self.generator(key[0])
+        """The first is trained under each amount of scene noise, and its held-out loss chooses one for all."""
+        timelines = cache(partial(self.course.moments.timelines, self.seen, self.reduction, self.pace))
+
+        def member(number: int, noise: float) -> Member:
+            if (key := (number, np.packbits(folds[number]).tobytes(), noise)) not in self._members:
+                generator, (_, regions, kept) = self.generator(number), timelines()[0].inputs.shape
                 self._members[key] = train_member(
                     Reader(regions, kept, self.options.width).initialise(generator),
-                    timelines,
+                    timelines(),
                     self.course.questions(),
-                    torch.as_tensor(folds[key[0]]),
-                    noise=0.0 if self.exact else SCENE_NOISE,
+                    torch.as_tensor(folds[number]),
+                    noise=noise,
                     updates=self.updates,
                     generator=generator,
                 )
-        return [self._members[key] for key in keys]
+            return self._members[key]
+
+        noise = min(self.noises, key=lambda noise: member(0, noise).held_loss)
+        return [member(number, noise) for number in range(len(folds))]
 
     def readers(self, members: list[Member]) -> Readers:
         return Readers(self.reduction, self.pace, [member.reader for member in members])

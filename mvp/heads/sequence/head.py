@@ -65,6 +65,7 @@ class Shared:
 class Sequence(Head):
     """It runs on the CPU: its steps are too small to keep a GPU busy."""
 
+    version = 2
     Options = SequenceOptions
     controls = (CLOCK,)
     reads_embeddings = True

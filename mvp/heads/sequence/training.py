@@ -18,7 +18,6 @@ from mvp.tasks.prediction.predictors import Logits
 READER_RATE, READOUT_RATE = 0.005, 0.015  # of Adam
 WEIGHT_DECAY = 0.2
 DROPOUT = 0.3
-SCENE_NOISE = 0.4  # added to a whole stretch of video alike, as another day's light or another person would be
 PATIENCE = 4  # checks without a gain
 LOGITS_PER_UPDATE = 2**21  # with thousands of classes, only some of a batch's moments are asked
 CHECKED_STEPS = 30_000  # of the held-out videos, at most
@@ -51,6 +50,8 @@ class Questions:
 
 
 class Member(nn.Module):
+    held_loss = math.inf  # once it is trained
+
     def __init__(self, reader: Reader, readout: Readout) -> None:
         super().__init__()
         self.reader, self.readout = reader, readout
@@ -191,6 +192,7 @@ def train_member(
         member, lambda: chunks.loss(member, noise, generator), held_loss, READER_RATE, check_every, updates
     )
     calibrate(best.readout, best.reader.summaries(checked, places, check.step), check.targets)
+    best.held_loss = held_loss(best)
     return best
 
 

@@ -164,11 +164,24 @@ def test_with_few_groups_every_member_learns_from_all_of_them_and_only_the_trial
         return train_member(reader, timelines, questions, held, **how)
 
     monkeypatch.setattr(fitting, "train_member", recording)
+    monkeypatch.setattr(fitting, "SCENE_NOISES", (0.4,))
     lesson = lesson_of(task, Rows(task.labels))
     trial, final = build_head("sequence", PROBE, TINY).fit(lesson)
     assert learnt_from == [set(lesson.examples.units[~lesson.held]), set(days[:3]), set(days[:3])]
     assert len(learnt_from[0]) == final["sequence.members"] == 2
     assert not torch.equal(trial["sequence.reader0.see.weight"], final["sequence.reader0.see.weight"])
+
+
+def test_held_out_videos_choose_the_amount_of_scene_noise(monkeypatch):
+    task = task_for("boundary_free", scripted(train=6, val=1))
+
+    def fitted_under(*noises):
+        monkeypatch.setattr(fitting, "SCENE_NOISES", noises)
+        return build_head("sequence", PROBE, SMALL).fit(lesson_of(task, Rows(task.labels))).final
+
+    mild, drowning = 0.4, 100.0
+    for noises in ((mild, drowning), (drowning, mild)):
+        torch.testing.assert_close(fitted_under(*noises), fitted_under(mild), rtol=0, atol=0)
 
 
 def test_a_lone_training_video_is_enough_and_tasks_without_a_moment_keep_the_linear_head():
