@@ -80,12 +80,20 @@ def match_videos(root: Path | None, files: dict[str, Video], rows: list[Row]) ->
             f"neither {_shown(rows[0])!r} nor any other video is under {root}. "
             f"Name each row's video by its path below that folder, such as {next(iter(files))!r}."
         )
-    named, absent = {}, dict[str, Video]()
+    named, absent, foreign = {}, dict[str, Video](), dict[tuple[Path, str, Video], Row]()
     for key, (name, parts, video) in matches.items():
         # /old/day2/a.mp4 is not day1/a.mp4 if /old/day1/a.mp4 is labelled too.
         if video is None or (name.startswith("/") and parts < surest[video] and "/" in _shown(firsts[key])):
             stem = without_suffix(_shown(firsts[key]) if name.startswith("/") else name).lstrip("/")
             video = absent.setdefault(folded(stem), Video(stem, None, "", stem))
+        elif name.startswith("/"):
+            row = firsts[key]
+            first = foreign.setdefault((row.file, row.annotator, video), row)
+            if folded(without_suffix(first.video)) != folded(without_suffix(row.video)):
+                raise row.error(
+                    f"{_shown(first)!r} and {_shown(row)!r} could both be {video.video_id}. "
+                    "Put each video below data.root in a folder of its name, or give one video one name."
+                )
         named[key] = video
     return named
 

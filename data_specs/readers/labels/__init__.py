@@ -9,7 +9,7 @@ from typing import NamedTuple
 from data_specs.disk import read_text, walk
 from data_specs.errors import DataError
 from data_specs.readers.labels import activitynet, boris, elan, label_studio, sheets, spreadsheet
-from data_specs.readers.labels.rows import Row, split_named
+from data_specs.readers.labels.rows import Row, split_named, words
 from data_specs.reading import some
 
 
@@ -32,6 +32,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 ONLY_FOR_LABELS = (".eaf", ".boris", ".anvil", ".textgrid")
 MAY_HOLD_LABELS = (*TABLES, *WORKBOOKS, *ONLY_FOR_LABELS, ".txt", ".json", ".jsonl", ".xml", ".srt", ".vtt", ".yaml")
 NAMED_LIKE_LABELS = re.compile(r"label|annot|segment|event|export|ground.?truth|boris|\belan", re.IGNORECASE)
+OPENING_CHARACTERS = 20_000
 NO_LABELS_HERE = "or set data.labels to none or subfolders if it holds no labels"
 
 
@@ -42,11 +43,26 @@ class LabelFiles(NamedTuple):
 
     def rows(self, fps: float | None) -> list[Row]:
         rows = [row for path in self.paths for row in FORMATS[self.format].read(path, read_text(path), fps)]
-        if len(self.paths) > 1:  # as in train.csv beside val.csv
-            rows = [row._replace(split=row.split or split_named(row.file.stem)) for row in rows]
+        if len(self.paths) > 1:
+            splits = _splits_of_files(rows)
+            rows = [row._replace(split=row.split or splits[row.file]) for row in rows]
         if self.format != "csv" and len({row.split for row in rows}) == 1:  # a tool's one subset splits nothing
             rows = [row._replace(split="") for row in rows]
         return rows
+
+
+def _splits_of_files(rows: list[Row]) -> dict[Path, str]:
+    """As in train.csv beside val.csv. A word within a name, or a folder, counts only where they give several sides."""
+    stems = {row.file: row.file.stem for row in rows}
+    # test.csv beside test.mp4 is named after its video.
+    stems |= {row.file: "" for row in rows if row.file.stem in (Path(row.video).name, Path(row.video).stem)}
+    hinted = {file: _split_within(stem) or split_named(file.parent.name) for file, stem in stems.items()}
+    return hinted if len(set(hinted.values()) - {""}) > 1 else {file: split_named(stem) for file, stem in stems.items()}
+
+
+def _split_within(name: str) -> str:
+    sides = set(map(split_named, words(name))) - {""}
+    return split_named(name) or (sides.pop() if len(sides) == 1 else "")
 
 
 def find_label_files(place: Path, wanted: str | None, video_stems: Collection[str], skip: object) -> LabelFiles | None:
@@ -64,7 +80,7 @@ def find_label_files(place: Path, wanted: str | None, video_stems: Collection[st
         searched, found = files, _by_format(files, wanted)
     if not found:
         for path in files:
-            if _looks_like_labels(path.relative_to(place), video_stems):
+            if _looks_like_labels(path.relative_to(place), video_stems) or _has_a_header_in_another_encoding(path):
                 raise _not_understood(path)
         return None
     # A table at the top is what someone made of the exports beside it.
@@ -77,8 +93,9 @@ def find_label_files(place: Path, wanted: str | None, video_stems: Collection[st
         )
     kinds = {(path.parent, path.suffix.lower()) for path in found[name] if path.suffix.lower() != ".txt"}
     understood = {path for paths in found.values() for path in paths}
-    for path in searched:
-        if (path.parent, path.suffix.lower()) in kinds and path not in understood and not _format_of(path):
+    for path in sorted(set(searched) - understood):
+        is_alike = (path.parent, path.suffix.lower()) in kinds and not _format_of(path)
+        if is_alike or _is_unexported_workbook(path, found[name]) or _has_a_header_in_another_encoding(path):
             raise DataError(
                 f"{_not_understood(path)} If {found[name][0].name} has them all, name it in data.annotations."
             )
@@ -113,6 +130,25 @@ def _looks_like_labels(below: Path, video_stems: Collection[str]) -> bool:
         or (len(below.parts) == 1 and suffix in (*TABLES, *WORKBOOKS, ".json", ".jsonl"))
         or (below.stem in video_stems and suffix in (*sheets.SUFFIXES, ".json"))
     )
+
+
+def _is_unexported_workbook(path: Path, read: list[Path]) -> bool:
+    """Such as val.xlsx beside train.csv, or labels.xlsx in the one folder that has no labels.csv."""
+    if path.suffix.lower() not in WORKBOOKS:
+        return False
+    neighbours = {other.stem for other in read if other.parent == path.parent}
+    if neighbours:
+        return path.stem not in neighbours and bool(_split_within(path.stem))
+    return bool(NAMED_LIKE_LABELS.search(path.stem)) or any(other.stem == path.stem for other in read)
+
+
+def _has_a_header_in_another_encoding(path: Path) -> bool:
+    """Headings are in ASCII, which shows through a Windows code page and through UTF-16."""
+    if path.suffix.lower() not in sheets.SUFFIXES or _format_of(path):
+        return False
+    with path.open(encoding="ascii", errors="ignore") as file:
+        opening = file.read(OPENING_CHARACTERS).replace("\0", "")
+    return spreadsheet.recognises(path, opening) or boris.recognises(path, opening)
 
 
 def _not_understood(path: Path) -> DataError:

@@ -72,6 +72,8 @@ def _with_metadata(sheet: Sheet, records: Records) -> tuple[Sheet, Records]:
 
 def _events(sheet: Sheet, records: list[tuple[int, dict[str, str]]]) -> Iterator[Event]:
     def time(line: int, cells: dict[str, str], column: str) -> float:
+        if column not in cells:
+            raise sheet.error("there is no column 'Stop (s)'. Export the aggregated events again")
         try:
             return _seconds(cells[column]) - _seconds(cells.get("time offset s") or "0")
         except ValueError as error:
@@ -110,6 +112,8 @@ def _rows(path: Path, event: Event, played: list[str]) -> Iterator[Row]:
     number = max(bisect_right(starts, event.start_sec) - 1, 0)
     if not name_in(videos[number]) or videos[number] == "Not found":
         raise ValueError("the event has no video, as in a live observation. Export only observations of media files")
+    split, group, views = split_in(cells.get("split", "")), cells.get("group", ""), _other_views(cells)
+    session, observation = videos[0] if len(videos) > 1 or views else "", cells.get("observation id", "")
     for at in range(number, len(videos)):
         if at > number and event.end_sec - starts[at] < 1e-6:
             break
@@ -122,18 +126,30 @@ def _rows(path: Path, event: Event, played: list[str]) -> Iterator[Row]:
             round(end - starts[at], 6),
             name_in(cells["behavior"]),
             _modifiers(cells),
-            split_in(cells.get("split", "")),
-            cells.get("group", ""),
+            split,
+            group,
             subject=cells.get("subject") or NO_SUBJECT,
-            annotator=cells.get("observation id", ""),
-            session=videos[0] if len(videos) > 1 else "",
+            annotator=observation,
+            session=session,
         )
+    for view in views:  # they get no labels, but must not be trained on if this recording is held out
+        yield Row(path, event.line, beside(path, view), split=split, group=group, session=session)
+
+
+def _players(cells: dict[str, str]) -> list[list[str]]:
+    sources = (
+        re.sub(r"^\s*player #\d+:", "", text, flags=re.IGNORECASE) for text in cells.get("source", "").split("|")
+    )
+    return [[video.strip() for video in source.split(";") if name_in(video)] for source in sources]
+
+
+def _other_views(cells: dict[str, str]) -> list[str]:
+    return [video for videos in _players(cells)[1:] for video in videos]
 
 
 def _playlist(cells: dict[str, str], played: list[str]) -> tuple[list[str], list[float]]:
     """The first player's videos, and when each starts."""
-    source = re.sub(r"^player #\d+:", "", cells.get("source", "").partition("|")[0], flags=re.IGNORECASE)
-    videos = [video.strip() for video in source.split(";") if name_in(video)] or played
+    videos = _players(cells)[0] or played
     if len(videos) == 1:
         return videos, [0.0]
     lengths = cells.get("media duration s", "").partition("|")[0].split(";")

@@ -19,7 +19,11 @@ UNITS: tuple[Unit, ...] = (
 
 # The headings of each column, from the surest to the least sure. Two columns that are equally sure are an error.
 HEADINGS = {
-    "video": ("video", "video file, video path, file, filename, file path, path", "clip, recording, media, media file"),
+    "video": (
+        "video",
+        "video file, video path, file, filename, file path, path",
+        "clip, recording, movie, media, media file",
+    ),
     "start": (
         "start",
         "begin, beginning, onset, starts, started",
@@ -48,6 +52,9 @@ UNIT_WORD = re.compile(
     r"\b(time|timestamp|timecode|tc|t|in|at|s|ss|secs?|seconds|m|mm|mins?|minutes|h|hh|ff|[f0]+|sss|ms|msecs?"
     r"|millis|milliseconds|frames?|index|idx|no|number)\b"
 )
+HOUR_WORDS = {"h", "hh"}
+MINUTE_WORDS = {"m", "mm", "min", "mins", "minutes"}
+SECOND_WORDS = {"s", "ss", "sec", "secs", "seconds"}
 SPLIT_HEADINGS = {"set", "subset", "partition", "fold", "dataset", "data set", "usage", "use", "data split"}
 YES_OR_NO = {"yes", "no", "y", "n", "true", "false", "1", "0", "x"}
 
@@ -56,7 +63,7 @@ Records = list[tuple[int, list[str]]]
 
 def candidates(headings: list[str], name: str) -> list[int]:
     """The columns that most surely have this content."""
-    meanings = [_time_meaning(text) if name in TIMES else QUALIFIER.sub("", text) for text in headings]
+    meanings = [time_meaning(text) if name in TIMES else QUALIFIER.sub("", text) for text in headings]
     for accepted in (names.split(", ") for names in HEADINGS[name]):
         found = [at for at, text in enumerate(headings) if text in accepted]
         loose = [at for at, meaning in enumerate(meanings) if meaning in accepted]
@@ -71,11 +78,8 @@ def candidates(headings: list[str], name: str) -> list[int]:
 def unit_of(heading: str) -> Unit:
     """From a heading such as `Start (mm:ss)` or `end_frame`."""
     words = set(heading.split())
-    has_minutes, has_seconds = (
-        words & {"m", "mm", "min", "mins", "minutes"},
-        words & {"s", "ss", "sec", "secs", "seconds"},
-    )
-    if has_minutes and not words & {"h", "hh", "ff"}:
+    has_minutes, has_seconds = words & MINUTE_WORDS, words & SECOND_WORDS
+    if has_minutes and not words & {*HOUR_WORDS, "ff"}:
         return "mm:ss" if has_seconds else "minutes"
     if words & {"ms", "msec", "msecs", "millis", "milliseconds"} and not has_seconds:
         return "milliseconds"
@@ -87,13 +91,36 @@ def find_columns(sheet: Sheet, records: Records, names: list[str]) -> dict[str, 
     columns: dict[str, int] = {}
     for name in names:
         found = [at for at in candidates(sheet.headings, name) if at not in columns.values()]
-        if name == "label" and len(found) > 1:  # a step's number beside its name
-            found = [at for at in found if not all(cells[at].isdecimal() for _, cells in records if cells[at])] or found
+        if name == "label":
+            found = _names_before_numbers(sheet, records, found)
+        if name == "group":
+            found = [at for at in found if not _holds_a_split(records, at)]
         columns |= _at_most_one(sheet, name, found)
     return columns | _at_most_one(sheet, "split", _split_columns(sheet, records, set(columns.values())))
 
 
-def _time_meaning(heading: str) -> str:
+def _names_before_numbers(sheet: Sheet, records: Records, found: list[int]) -> list[int]:
+    """A step's number often stands beside its name, and may count the steps of a video where it seems to name them."""
+
+    def has_names(at: int) -> bool:
+        return not all(cells[at].isdecimal() for _, cells in records if cells[at])
+
+    if not found or any(map(has_names, found)) or sheet.headings[found[0]] == "label":
+        return [*filter(has_names, found)] or found
+    without_numbers = [text if has_names(at) else "" for at, text in enumerate(sheet.headings)]
+    if not (named := candidates(without_numbers, "label")):
+        return found
+    pairs = {(cells[found[0]], folded(cells[named[0]])) for _, cells in records}
+    say_the_same = len(pairs) == len({number for number, _ in pairs}) == len({name for _, name in pairs})
+    return named if say_the_same else [*found, *named]
+
+
+def _holds_a_split(records: Records, at: int) -> bool:
+    sides = {split_named(cells[at]) for _, cells in records if cells[at]}
+    return "train" in sides and "" not in sides
+
+
+def time_meaning(heading: str) -> str:
     """`start` for `Start time (s)`. A heading that has only such words, as `Time (s)` does, keeps its first."""
     spaced = re.sub(r"\b(start|begin|end|stop)(time|frame)\b", r"\1 \2", heading)
     return " ".join(UNIT_WORD.sub("", spaced).split()) or ("in" if spaced.endswith(" in") else spaced.partition(" ")[0])

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from data_specs.readers.labels.rows import INVISIBLE, words
 
 HEADER_WITHIN_LINES = 100
 SUFFIXES = (".csv", ".tsv", ".txt")
+MOST_HEADER_LINES = 20
+UNCUT_ROW = re.compile(r"([,;\t|]) *\d[\d:.,]* *\1")  # a time between two separators
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Sheet:
     delimiter: str
     header_line: int
     header: list[str]
+    header_breaks: int = 0  # within its cells, where a heading is wrapped
 
     @property
     def headings(self) -> list[str]:
@@ -32,22 +36,26 @@ class Sheet:
 
     def above(self) -> list[list[str]]:
         """The cells of the lines above the header."""
-        return [_cells(line, self.delimiter) for line in islice(io.StringIO(self.text), self.header_line - 1)]
+        lines = islice(io.StringIO(self.text), self.header_line - 1)
+        return [_trimmed(_first_record([INVISIBLE.sub("", line)], self.delimiter)) for line in lines]
 
     def records(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that hold anything, each with the line on which it starts and a cell for every heading."""
-        lines = islice(io.StringIO(INVISIBLE.sub("", self.text)), self.header_line, None)
+        above = self.header_line + self.header_breaks
+        lines = islice(io.StringIO(INVISIBLE.sub("", self.text)), above, None)
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        line = self.header_line + 1
+        line = above + 1
         try:
             for cells in map(_trimmed, reader):
                 if len(cells) > len(self.header):
                     raise self.error(
                         f"there are more cells than headings. Put quotes around text with {self.delimiter!r}", line
                     )
+                if len(cells) == 1 and UNCUT_ROW.search(cells[0]):
+                    raise self.error(f"the whole row is in one cell. Separate its cells with {self.delimiter!r}", line)
                 if cells and cells != self.header:  # the header comes again where two exports were joined
                     yield line, [*map(sys.intern, cells), *[""] * (len(self.header) - len(cells))]
-                line = self.header_line + reader.line_num + 1
+                line = above + reader.line_num + 1
         except csv.Error as error:
             raise self.error(f"{error}. Check the quotation marks in this row", line) from None
 
@@ -58,17 +66,18 @@ def heading(cell: str) -> str:
 
 def find_sheet(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Sheet | None:
     """Starts at the first line that, cut at some delimiter, has the right headings. Lines above it are titles."""
-    for line, content in enumerate(islice(io.StringIO(text), HEADER_WITHIN_LINES), 1):
+    lines = [INVISIBLE.sub("", line[:100_000]) for line in islice(io.StringIO(text), HEADER_WITHIN_LINES)]
+    for first in range(len(lines)):
         for delimiter in ",;\t|":
-            cells = _cells(content, delimiter)
-            if len(cells) > 1 and is_header([heading(cell) for cell in cells]):
-                return Sheet(path, text, delimiter, line, cells)
+            record = _first_record(lines[first : first + MOST_HEADER_LINES], delimiter)
+            if len(cells := _trimmed(record)) > 1 and is_header([heading(cell) for cell in cells]):
+                return Sheet(path, text, delimiter, first + 1, cells, "".join(record).count("\n"))
     return None
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    visible = INVISIBLE.sub("", line[:100_000])
-    return _trimmed(next(csv.reader([visible], delimiter=delimiter, skipinitialspace=True), []))
+def _first_record(lines: list[str], delimiter: str) -> list[str]:
+    text = io.StringIO("".join(lines)[:100_000])  # below the limit of a cell, should a quotation never close
+    return next(csv.reader(text, delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _trimmed(cells: list[str]) -> list[str]:

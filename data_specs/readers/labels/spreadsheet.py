@@ -9,6 +9,7 @@ from data_specs.errors import DataError
 from data_specs.readers.labels.columns import HEADINGS, TIMES, Records, Unit, candidates, find_columns, unit_of
 from data_specs.readers.labels.rows import USUAL_RATES, Row, name_in, split_in
 from data_specs.readers.labels.sheets import Sheet, find_sheet
+from data_specs.readers.labels.time_columns import refuse_unclear_units, refuse_unread_ends
 from data_specs.times import TIMECODE, decimal_mark, number, seconds, timecode_seconds
 
 SHORTEST_USUAL_SEC = 0.1
@@ -91,21 +92,9 @@ def _columns(sheet: Sheet, records: Records) -> dict[str, int]:
     if not columns.keys() & {"verb", "label"} and ("noun" in columns or "summary" not in columns):
         raise sheet.error("there is no label column. Add one, or rename the one that has it")
     if not columns.keys() & {"end", "duration"}:
-        for at in set(range(len(sheet.header))) - set(columns.values()):
-            if _could_be_ends([(cells[columns["start"]], cells[at]) for _, cells in records[:100]]):
-                raise sheet.error(
-                    f"is {sheet.header[at]!r} the end of each action? If so, name it end; if not, remove it"
-                )
+        refuse_unread_ends(sheet, records, columns)
+    refuse_unclear_units(sheet, records, columns)
     return {"verb" if name == "label" else name: at for name, at in columns.items()}
-
-
-def _could_be_ends(pairs: list[tuple[str, str]]) -> bool:
-    """Without this check, an end under a heading that is not known would turn every action into an instant."""
-    try:
-        times = [(seconds(start), seconds(end)) for start, end in pairs if start]
-    except ValueError:
-        return False
-    return all(start <= end for start, end in times) and len({end for _, end in times}) > len(times) / 2
 
 
 def _clock(sheet: Sheet, records: Records, columns: dict[str, int], fps: float | None) -> Clock:
@@ -136,6 +125,10 @@ def _row(row: Row, cells: dict[str, str], clock: Clock) -> Row:
     for name, filled in needed.items():
         if not filled:
             raise ValueError(f"the {name} is empty. Fill it in, or delete the row")
+    if not (verb or summary):  # if a cell was forgotten, the label has slipped into a column of times
+        for name in TIMES:
+            if name_in(cells.get(name, "")):
+                clock.read(cells, name)
     start, end = _times(cells, clock) if verb or summary else (0.0, 0.0)
     if summary and not verb and end == start:
         raise ValueError("the summary has no length. Give it an end")
