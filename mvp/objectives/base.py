@@ -19,9 +19,9 @@ class Step(NamedTuple):
     loss: Tensor
     metrics: dict[str, Tensor]  # detached scalars, left on the device; "accuracy" is the main pretext accuracy
 
-    def beside_chance(self, loss: float) -> "Step":
+    def beside_chance(self, loss: float | Tensor) -> "Step":
         """Adds the loss of a model that knows nothing. A run says so if training ends no lower."""
-        return Step(self.loss, self.metrics | {CHANCE: self.loss.new_full((), loss)})
+        return Step(self.loss, self.metrics | {CHANCE: self.loss.new_zeros(()) + loss})
 
 
 class Objective(Component, nn.Module):

@@ -1,7 +1,5 @@
 """Supervised action recognition, as Ego4D's forecasting baseline pretrains: name the action in one clip."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -39,6 +37,11 @@ def labelled_starts(corpus: Corpus, clips: int) -> np.ndarray:
     return np.stack([video, earliest, latest, verb, noun], 1)[held]
 
 
+def entropy(labels: np.ndarray) -> float:
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    return float(-(shares * np.log(shares)).sum())
+
+
 class Supervised(Objective):
     Options = SupervisedOptions
     aggregator = "mean"
@@ -57,6 +60,8 @@ class Supervised(Objective):
         self.dropout = nn.Dropout(options.dropout)
         counts = zip(("verb", "noun"), corpus.class_counts, strict=True)
         self.heads = nn.ModuleDict({part: nn.Linear(backbone.width, classes) for part, classes in counts if classes})
+        labels = dict(zip(("verb", "noun"), self.actions[:, 3:].T, strict=True))
+        self.chance = sum(entropy(labels[part]) for part in self.heads)  # which the classes' frequencies alone reach
 
     def sample(self, rng: np.random.Generator, count: int) -> list[Sample]:
         check_batch(count, least=1, reason="it is empty")
@@ -76,5 +81,4 @@ class Supervised(Objective):
         logits = {part: head(features).float() for part, head in self.heads.items()}
         loss = torch.stack([F.cross_entropy(logits[part], targets[part]) for part in logits]).sum()
         hits = {f"accuracy_{part}": (logits[part].argmax(1) == targets[part]).float().mean() for part in logits}
-        chance = sum(math.log(scores.shape[1]) for scores in logits.values())
-        return Step(loss, {"accuracy": torch.stack(list(hits.values())).mean(), **hits}).beside_chance(chance)
+        return Step(loss, {"accuracy": torch.stack(list(hits.values())).mean(), **hits}).beside_chance(self.chance)

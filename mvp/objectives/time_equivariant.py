@@ -19,8 +19,8 @@ from mvp.backbone import Backbone
 from mvp.colour import Share
 from mvp.config import SettingsError
 from mvp.contrastive import contrast
-from mvp.distributed import joint_rows
-from mvp.objectives.base import Objective, Step, check_batch, joint_count
+from mvp.distributed import gather, joint_rows
+from mvp.objectives.base import Objective, Step, check_batch
 from mvp.objectives.heads import batch_norm_mlp
 from mvp.objectives.views import AreaRange, ViewOptions
 from mvp.requests import Corpus, Sample, View
@@ -144,7 +144,7 @@ class TimeEquivariant(Objective):
         singles = self.backbone.pool(self.backbone.encode(clips).flatten(0, 1).unsqueeze(1))
         pairs = singles.reshape(len(clips), -1)
 
-        losses, metrics = [], {}
+        losses, chances, metrics = [], [], {}
         for name, vectors, groups in (
             ("accuracy", self.relation_head(pairs), targets["transformation"]),
             ("accuracy_instances", self.instance_head(singles), targets["video"].repeat_interleave(2)),
@@ -152,10 +152,11 @@ class TimeEquivariant(Objective):
             partners = joint_rows(vectors) ^ 1
             loss, metrics[name] = contrast(vectors, vectors.detach(), partners, self.options.temperature, groups)
             losses.append(loss)
+            negatives = (groups[:, None] != gather(groups)).sum(1)
+            chances.append(negatives.log1p().mean())
         for name, features in (("speed", singles), ("direction", singles), ("order", pairs)):
             logits, labels = self.classifiers[name](features).float(), targets[name].flatten()
             losses.append(F.cross_entropy(logits, labels))
             metrics[f"accuracy_{name}"] = (logits.argmax(1) == labels).float().mean()
-        samples = joint_count(clips)
-        choices = (samples - 1, 2 * samples - 1, len(self.speeds), 2, len(Order))
-        return Step(torch.stack(losses).sum(), metrics).beside_chance(math.log(math.prod(choices)))
+        chance = torch.stack(chances).sum() + math.log(len(self.speeds) * 2 * len(Order))
+        return Step(torch.stack(losses).sum(), metrics).beside_chance(chance)

@@ -188,9 +188,9 @@ def test_the_table_does_not_import_torch():
     subprocess.run([sys.executable, "-c", "import sys, mvp.objectives; assert 'torch' not in sys.modules"], check=True)
 
 
-@every_objective
-def test_the_loss_at_chance_is_that_of_a_model_whose_outputs_are_all_alike(name):
-    objective = build(name)
+@pytest.mark.parametrize(("name", "videos"), [*((name, 15) for name in OBJECTIVES), ("time-equivariant", 2)])
+def test_the_loss_at_chance_is_that_of_a_model_whose_outputs_are_all_alike(name, videos):
+    objective = build(name, corpus_of((200,) * videos))  # with 15, all classes are equally common
     for weight in objective.parameters():
         weight.data.zero_()
     step = objective(*batch(objective, 8))

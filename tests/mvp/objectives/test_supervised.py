@@ -45,3 +45,10 @@ def test_class_folders_have_no_noun_head():
 def test_a_corpus_without_labels_is_refused():
     with pytest.raises(SettingsError, match="labelled"):
         build("supervised", corpus_of(actions=np.empty((0, 5), int), class_counts=(0, 0)))
+
+
+def test_knowing_how_often_each_class_occurs_counts_as_chance():
+    actions = np.array([(video, 0, 200, video // 3, 0) for video in range(4)])  # verbs 3 to 1, and one noun
+    objective = build("supervised", corpus_of((200,) * 4, actions=actions))
+    chance = objective(*batch(objective, 4)).metrics["loss_at_chance"].item()
+    assert chance == pytest.approx(-0.75 * np.log(0.75) - 0.25 * np.log(0.25))
