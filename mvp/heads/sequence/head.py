@@ -122,7 +122,9 @@ class Sequence(Head):
             school = self.shared(task).school(lesson, self.options)
             needed, usual = school.course.matching(course, held), held_out(school.course.units, share, lesson.seed)
             if self.has_few_groups(task.labels):  # the trial must lack a whole group, so it is no part of the head
-                folds = [needed, *school.folds(usual, share)]
+                moments = school.course.moments
+                groups = task.labels.units("train")[moments.videos[moments.timeline.numpy()]]
+                folds = [np.isin(groups, examples.units[lesson.held]), *school.folds(usual, share)]
             else:
                 folds = school.folds(needed if (needed | usual).all() else needed | usual, share)
         members = school.members(folds)
