@@ -83,7 +83,9 @@ def evaluated_shares(recipe: Recipe) -> list[Fraction]:
 
 def latest_checkpoints(context: Context, fold: int | None) -> Checkpoints:
     """What the latest training with these settings has published so far, even if the data has changed since."""
-    names = TrainingRecord(context, fold, _training_settings(context.recipe)).checkpoint_names()
+    record = TrainingRecord(context, fold, _training_settings(context.recipe))
+    names = record.checkpoint_names()
+    context.notes.extend(record.notes())
     for name in names.values():
         context.store.hold(name)
     found = {share: Artifact.open(context.store.path(name)) for share, name in names.items()}
@@ -130,7 +132,7 @@ def look_up_pretrain(
         if reason:
             context.notes.append(f"Pretraining starts from step 0, and the saved training is kept aside: {reason}.")
             log.warning("%s", context.notes[-1])
-        record.note(specs, footage)
+        record.note(specs, footage, notes)
         context.notes.extend(notes)
         if OBSTACLE in inputs:
             context.notes.append(f"Not pretraining, so the encoder is used as loaded. {inputs[OBSTACLE]}")

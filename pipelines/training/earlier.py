@@ -18,7 +18,7 @@ from pipelines.store.context import Context
 from pipelines.store.files import digest, write_json
 from pipelines.store.inventory import Inventory
 
-About = dict[str, Any]  # a training's spec, the names of its checkpoints, and its videos' checksums by id
+About = dict[str, Any]  # a training's spec, its checkpoints' names, its videos' checksums by id, and notes
 
 
 class TrainingRecord:
@@ -35,6 +35,8 @@ class TrainingRecord:
         self.pointers = [self._file("training", [same, owner]) for owner in owners]
         # The run's own, whatever its settings were; then one with these settings on this dataset.
         self.descriptions = [self._file("started", [context.run_id, fold]), self._file("started", [same, data])]
+        self.of_the_dataset = (self.pointers[1], self.descriptions[1])
+        self.skips_pretraining = context.skips_pretraining
 
     def checkpoint_names(self) -> dict[Fraction, str]:
         """Of the latest training with these settings, even if the data has changed since."""
@@ -42,15 +44,22 @@ class TrainingRecord:
         names = json.loads(pointer.read_bytes()) if pointer else {}
         return {Fraction(share): name for share, name in names.items()}
 
-    def note(self, specs: dict[Fraction, Spec], footage: list[VideoOrigin]) -> None:
+    def notes(self) -> list[str]:
+        """What the run that began that training said of it."""
+        names = list(self.checkpoint_names().values())
+        described = (json.loads(file.read_bytes()) for file in self.descriptions if file.exists())
+        return next((about.get("notes", []) for about in described if about["checkpoints"] == names), [])
+
+    def note(self, specs: dict[Fraction, Spec], footage: list[VideoOrigin], notes: list[str]) -> None:
         if under_torchrun() and os.environ["RANK"] != "0":  # the list of videos can be long
             return
         names = {str(share): spec.name for share, spec in specs.items()}
-        for pointer in self.pointers:
-            write_json(pointer, names)
         videos = {video.video_id: video.source for video in footage}
-        for file in self.descriptions:
-            write_json(file, {"spec": asdict(specs[max(specs)]), "checkpoints": [*names.values()], "videos": videos})
+        about = {"spec": asdict(specs[max(specs)]), "checkpoints": [*names.values()], "videos": videos, "notes": notes}
+        for file, content in (dict.fromkeys(self.pointers, names) | dict.fromkeys(self.descriptions, about)).items():
+            # A run that needs no training must not hide the one that another run has made.
+            if not (self.skips_pretraining and file in self.of_the_dataset and file.exists()):
+                write_json(file, content)
 
     def why_passed_over(self, spec: Spec, footage: list[VideoOrigin]) -> str:
         """Empty unless saved work exists that a training of `spec` cannot use."""

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from mvp.objectives import OBJECTIVES
 from pipelines.api import run
 from pipelines.config.demo import DemoSettings
 from pipelines.datasets.demo.activities import SHAPES, VERBS, render
@@ -61,3 +62,16 @@ def test_centred_mvp_keeps_up_with_plain_mvp_where_scenes_vary(tmp_path):
         return scores(run("demo", *words, workspace=tmp_path), "order_agnostic")[method, "map_mean"]
 
     assert np.mean([precision("mvp", seed) - precision("mvp-centred", seed) for seed in (11, 12, 13)]) <= 0.02
+
+
+def test_edit_distance_leads_with_the_joint_rule(demo_run):
+    leads = {verdict["task"]: verdict["metric"] for verdict in demo_run.result.verdicts}
+    assert leads["order_specific"] == "ed_action_joint"
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("method", OBJECTIVES)
+def test_every_method_learns_under_its_defaults(tmp_path, method):
+    words = (f"pretrain.method={method}", "pretrain.steps=300", "seed=11")
+    result = run("demo-methods", *words, workspace=tmp_path, until="pretrain")
+    assert not [note for note in result.notes if "chance" in note or "collapsed" in note]

@@ -222,6 +222,8 @@ def test_the_cache_size_retrains_only_if_other_videos_fit_and_the_result_names_t
         fitted = [video["video_id"] for video in json.loads(Path(small.stages[-1].path, "videos.json").read_bytes())]
         assert len(fitted) == 2
         assert any("2 of 6" in note and ", ".join(fitted) in note for note in small.notes)
+    again = execute(Invocation("demo", (*frozen, f"pretrain.cache_gb={two_videos}"), workspace, reevaluate=True))
+    assert any("2 of 6" in note for note in again.notes)
 
 
 @pytest.mark.acceptance

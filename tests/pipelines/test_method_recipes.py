@@ -39,3 +39,9 @@ def test_long_trainings_keep_the_baselines_published_settings(name):
     assert [own.temperature for own in options.values()] == [0.1, 0.1, 0.1, 0.2] and options["lstcl"].momentum == 0.99
     assert options["lstcl"].predictor_start == "random"
     assert {(own.crop_area, own.brightness, own.first_blur) for own in options.values()} == {((0.3, 1), 0.8, 1)}
+
+
+@pytest.mark.parametrize("name", ["mvp-table1", "mvp-table2", "mvp-table3", "mvp-table4", "equivariant-table1"])
+def test_the_papers_tables_probe_their_methods_through_the_aggregator(name):
+    assert {cell.probe.features for cell in cells(name)} == {"aggregated"}
+    assert load_recipe("demo").probe.features == load_recipe("ego4d").probe.features == "best"

@@ -55,7 +55,11 @@ def cycle(tmp_path_factory):
     words = (f"data.root={root}", "encoder.name=conv", "encoder.size=16", "encoder.width=16", "encoder.frozen=true")
     words += (f"encoder.weights={folder / 'w.safetensors'}", "tasks=boundary_free", "shards.workers=1")
     words += ("probe.futures=20", "protocol.horizon=3", "head_options.sequence={updates: 5, members: 1}")
-    return lambda *more, **how: execute(Invocation("folder", (*words, *more), folder / "workspace", **how))
+
+    def run_cycle(*more, recipe="folder", **how):
+        return execute(Invocation(recipe, (*words, *more), folder / "workspace", **how))
+
+    return run_cycle
 
 
 def scores_of(result, method):
@@ -82,3 +86,10 @@ def test_a_pretraining_that_no_head_reads_is_left_out_unless_it_is_asked_for(cyc
     assert scores_of(asked, "mvp-centred") == scores_of(asked, "as-loaded") == scores_of(result, "none")
     assert asked.shards["videos"] == 8 and "cannot change the scores of boundary_free" in " ".join(asked.notes)
     assert "step 0" not in " ".join(asked.notes)
+
+
+def test_a_run_that_leaves_pretraining_out_hides_no_trained_checkpoint(cycle, tmp_path):
+    (recipe := tmp_path / "brief.yaml").write_text("extends: folder\npretrain: {steps: 3}")
+    cycle("probe.head=linear", recipe=str(recipe), until="pretrain")
+    assert scores_of(cycle(recipe=str(recipe)), "none")
+    assert scores_of(cycle("probe.head=linear", "probe.epochs=2", recipe=str(recipe), reevaluate=True), "mvp-centred")
