@@ -23,7 +23,7 @@ STEPS_FOR_ALL_MEMBERS = 100_000  # more members help a small dataset most, and c
 FEWEST_MEMBERS = 3
 FEWEST_UPDATES = 40
 # Added to a whole stretch of video alike, as another day's light or another person would be. Under the larger amount,
-# the head leans on what changes more than on what it sees.
+# the head leans on what changes more than on what it sees. That helps only a small dataset.
 SCENE_NOISES = (0.4, 1.3)
 
 
@@ -102,7 +102,8 @@ class School:
             )
             means = (step_means(*video)[1] for video in videos)
             self.reduction = Reduction.fitted(means, KEPT_OF_A_ROW if regions == 1 else KEPT_OF_A_REGION)
-            self.noises = SCENE_NOISES if self.reduction.basis.any() else SCENE_NOISES[:1]  # the clock sees nothing
+            is_small, sees = lengths.sum() * FEWEST_MEMBERS <= STEPS_FOR_ALL_MEMBERS, self.reduction.basis.any()
+            self.noises = SCENE_NOISES if is_small and sees else SCENE_NOISES[:1]
 
     def generator(self, number: int) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed * 1000 + number)
