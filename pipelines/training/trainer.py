@@ -222,4 +222,4 @@ class Trainer:
         for stale in self.folder.glob(".*.draft"):
             stale.unlink()
         with replacing(self.folder / STATE) as draft:
-            draft.write_bytes(buffer.getbuffer())
+            draft.write_bytes(buffer.getvalue())

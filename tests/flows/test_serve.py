@@ -82,6 +82,7 @@ def test_a_flow_called_from_python_retries_a_passing_fault_and_shows_its_progres
     assert ("progress", "Pretraining mvp", 100) in [(bar["type"], bar["description"], bar["data"]) for bar in bars]
 
 
+@pytest.mark.acceptance
 def test_the_cells_of_a_sweep_are_subflows(served):
     served.mvp("sweep", "demo", *TINY, "seed=0,2")
     sweep, *cells = served.flow_runs("COMPLETED")[-3:]

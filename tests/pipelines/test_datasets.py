@@ -160,7 +160,7 @@ def partial_download(name, real_data, root):
             stand_in(root / clip, 3, rate=25)
 
 
-@pytest.mark.parametrize("name", ["ucf101", "hmdb51"])
+@pytest.mark.parametrize("name", ["ucf101", pytest.param("hmdb51", marks=pytest.mark.acceptance)])
 @pytest.mark.parametrize("encoder", ["conv", pytest.param("r3d-18", marks=pytest.mark.acceptance)])
 def test_three_splits_run_on_a_partial_download(real_data, tmp_path, name, encoder):
     partial_download(name, real_data, tmp_path / name)
