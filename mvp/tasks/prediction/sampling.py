@@ -44,12 +44,15 @@ class Futures(ABC):
     def sampled(self, predictor: Predictor, keys: list[str], count: int, seed: int) -> np.ndarray:
         """The benchmark's rule: independent draws at temperature 1, or the likeliest steps if there is one draw."""
         temperatures = torch.full((count,), 1.0 if count > 1 else 1e-6)
-        batches = []
+        drawn = np.empty(0)
         for rows, logits in predictor.batches(128):
             generators = (np.random.default_rng(name_seed(key, seed)) for key in keys[rows])
             uniforms = np.stack([rng.random((count, self.steps, 2), np.float32) for rng in generators])
-            batches.append(self.draw(logits, torch.as_tensor(uniforms), temperatures))
-        return torch.cat(batches).numpy()
+            batch = self.draw(logits, torch.as_tensor(uniforms), temperatures).numpy()
+            if rows.start == 0:  # small results that lay between the large temporaries would pin gigabytes of the heap
+                drawn = np.empty((len(keys), *batch.shape[1:]), batch.dtype)
+            drawn[rows] = batch
+        return drawn
 
     def joint(self, predictor: Predictor, rule: Rule, count: int, futures: int, seed: int) -> np.ndarray:
         """Candidates from a pool of cooler draws, chosen against plain ones.
