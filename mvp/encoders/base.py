@@ -53,7 +53,10 @@ class Encoder(nn.Module, Component):
         return maps
 
     def encode(self, clips: Tensor) -> Tensor:
-        """Normalised (clips, 3, frames, size, size) to (clips, time, height, width, channels)."""
+        """Normalised (clips, 3, frames, size, size) to (clips, time, height, width, channels).
+
+        In evaluation mode, several threads may call it at once.
+        """
         raise NotImplementedError
 
     @classmethod

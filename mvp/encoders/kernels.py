@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mvp.processor import cpu_is_intel
+
 
 def _prefers_onednn(values: Tensor) -> bool:
     return (
@@ -12,6 +14,7 @@ def _prefers_onednn(values: Tensor) -> bool:
         and not torch.compiler.is_compiling()
         and not torch.is_autocast_enabled("cpu")
         and torch.backends.mkldnn.is_available()
+        and not cpu_is_intel()  # for which MKL is tuned
     )
 
 

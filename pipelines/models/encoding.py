@@ -22,14 +22,15 @@ from pipelines.models.devices import free_devices, loader_workers
 from pipelines.models.embedder import Embedder, first_frame
 from pipelines.models.feature_plans import FeaturePlan
 from pipelines.models.feeds import PixelFeed
+from pipelines.models.lanes import in_lanes
 from pipelines.models.packs import Packs, PackWriter
 from pipelines.models.pooling import WindowPooler
 from pipelines.models.windows import VideoWindows, distinct_rows
 
 
 def batch_clips(compute: ComputeSettings, encoder: Encoder, device: torch.device) -> int:
-    # A CPU takes one full-size clip at a time, which fits in its caches.
-    pixels = (32 if device.type == "cuda" else 1) * CLIP_FRAMES * 224 * 224
+    # A core takes four full-size frames at a time, which fit in its caches.
+    pixels = (256 if device.type == "cuda" else 4) * 224 * 224
     return compute.feature_batch or max(pixels // (encoder.frames * encoder.size**2), 1)
 
 
@@ -97,9 +98,9 @@ class Encoding:
             (self.rows or self.packs).writing() as rows,
             (self.features or self.packs).writing() as features,
             closing(feed(batches, embedder.encoder, device, loader_workers(self.compute, device, sharers))) as inputs,
+            closing(in_lanes(embedder.maps, inputs, device)) as encoded,
         ):
-            for clips in inputs:
-                maps = embedder.maps(clips)
+            for maps in encoded:
                 while len(maps):
                     video = under_way[0]
                     own, maps = maps[: video.left], maps[video.left :]

@@ -110,6 +110,7 @@ def test_a_seed_draws_the_stock_models_weights_without_importing_it():
 
 @pytest.mark.parametrize("shape", [(8,), (1, 8), (2, 5, 8)])
 @pytest.mark.parametrize("bias", [False, True])
-def test_the_quick_linear_layer_equals_torchs(shape, bias):
+def test_the_quick_linear_layer_equals_torchs(monkeypatch, shape, bias):
+    monkeypatch.setattr("mvp.encoders.kernels.cpu_is_intel", lambda: False)
     layer, values = QuickLinear(8, 3, bias), torch.randn(shape)
     assert_close(layer(values), torch.nn.functional.linear(values, layer.weight, layer.bias))
