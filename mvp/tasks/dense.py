@@ -39,6 +39,7 @@ RECOGNISED_PAST = Control("recognised-past", "no video; the sequence head on ano
 REPEAT_RECOGNISED = Control("repeat-last-recognised", "no video; the last label of that recogniser, repeated")
 TRAINING_SHARES = np.arange(3, 31) / 50  # far more than are scored, since each video then teaches more
 RETIMED_TRACKS, MOST_COPIES, RETIMING = 6000, 30, 0.35  # labels can be retimed freely, which a few videos need most
+MISTAKEN_SHARE = 0.15  # of the tracks from which `recognised-past` learns, so that it does not trust every label
 
 Share = Annotated[float, Field(ge=0.01, le=0.99, multiple_of=0.01)]
 Told = tuple[Examples, Tracks]
@@ -53,6 +54,7 @@ class DenseOptions(Settings):
 class Dense(LabelTask):
     """A head predicts the class at a few offsets, and the frames between them are interpolated."""
 
+    version = 2
     Options = DenseOptions
     title = "Dense anticipation"
     question = "Which action is under way at each coming frame?"
@@ -159,14 +161,15 @@ class Dense(LabelTask):
             tracks.append(Track.of(told.end[rows], told.verb[rows], self.fps))
         return tracks
 
-    def told_training(self) -> Told:
-        """The true labels of the training videos and of retimed copies. The examples' videos are tracks."""
+    def told_training(self, control: str) -> Told:
+        """The labels of the training videos and of retimed copies. The examples' videos are tracks."""
         (videos, tracks), rng = self.tracks("train"), np.random.default_rng(0)
         copies = min(MOST_COPIES, RETIMED_TRACKS // len(tracks))
         tracks += [track.retimed(RETIMING, rng) for track in tracks * copies]
         examples = self.examples_of("train", np.tile(videos, 1 + copies), tracks)
         examples = replace(examples, video=np.arange(len(tracks)).repeat(len(examples) // len(tracks)))
-        return examples, Tracks(tracks, self.lengths(tracks), self.steps, self.class_count, self.fps)
+        told = Tracks(tracks, self.lengths(tracks), self.steps, self.class_count, self.fps)
+        return examples, told.mistaken(MISTAKEN_SHARE, rng) if control == RECOGNISED_PAST.name else told
 
     def told_validation(self) -> dict[str, Told]:
         """By control, the validation examples with a track for each."""

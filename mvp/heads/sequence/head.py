@@ -159,11 +159,11 @@ class Sequence(Head):
         return found | (self.told_past_controls(task, seed) if isinstance(task, Dense) else {})
 
     def told_past_controls(self, task: Dense, seed: int) -> dict[str, Evaluation]:
-        """The same head on labels in place of embeddings. It learns from the true ones."""
-        examples, tracks = task.told_training()
-        held = held_out(examples.units, self.probe.held_out_share, seed)
-        state = self.fit(Lesson(task, examples, held, ToldPast(tracks), seed, "cpu")).final
-        return {
-            name: task.score(self.predict(state, own, ToldPast(told)), task.class_frames(), seed)
-            for name, (own, told) in task.told_validation().items()
-        }
+        """The same head on labels in place of embeddings."""
+        found = {}
+        for control, (scored, told) in task.told_validation().items():
+            examples, tracks = task.told_training(control)
+            held = held_out(examples.units, self.probe.held_out_share, seed)
+            state = self.fit(Lesson(task, examples, held, ToldPast(tracks), seed, "cpu")).final
+            found[control] = task.score(self.predict(state, scored, ToldPast(told)), task.class_frames(), seed)
+        return found

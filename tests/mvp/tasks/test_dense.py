@@ -117,6 +117,23 @@ def test_labels_alone_give_every_control_and_a_wrong_recogniser_costs(tmp_path, 
     assert found["recognised-past"] < 0.1 and found["repeat-last-recognised"] == 0
 
 
+def test_a_stretched_track_keeps_each_action_at_its_share_of_the_video():
+    track = Track(np.array([10, 11, 40]), np.array([5, 6, 7]))
+    assert track.stretched(80).at(np.arange(80)).tolist() == [5] * 20 + [6] * 2 + [7] * 58
+    assert track.stretched(4).classes.tolist() == [5, 7] and track.stretched(4).ends.tolist() == [1, 4]
+
+
+def test_only_recognised_past_learns_from_wrong_pasts_and_their_futures_stay_true(tmp_path, videos):
+    task = dense_on(tmp_path)
+    (examples, true), (same, told) = map(task.told_training, ("true-past", "recognised-past"))
+    assert np.array_equal(examples.targets["future"], same.targets["future"])
+    assert [track.frames for track in told.tracks] == [track.frames for track in true.tracks]
+    first_moment = examples.targets["future"][:: len(examples) // len(true.tracks), 0]
+    assert first_moment.tolist() == [track.at(int(0.06 * track.frames)) for track in true.tracks]
+    changed = [not np.array_equal(one.ends, other.ends) for one, other in zip(true.tracks, told.tracks, strict=True)]
+    assert 0.1 < np.mean(changed) < 0.2
+
+
 def test_other_shares_have_names_and_other_labels_a_reason(tmp_path, videos):
     task = dense_on(tmp_path, observed_shares=[0.5], predicted_shares=[0.7])
     scores = task.evaluate_controls(0)["repeat-last"].scores
