@@ -49,21 +49,14 @@ def test_the_report_does_not_credit_a_pretraining_that_learns_nothing(unlearnt):
     assert "better" not in verdict, verdict
 
 
-@pytest.fixture(scope="module")
-def demo(new_user):
-    """Runs on a smaller demo, which share a workspace."""
-    user = new_user()
+def test_the_default_pooling_is_not_worse_than_averaging(user):
     (user.folder / "own.yaml").write_text(
         "{demo: {}, data: {kind: ego4d, name: demo, generated: true, flip: false}, encoder: {name: conv, size: 32},"
         " pretrain: {batch_size: 16, learning_rate: 0.001, checkpoints: 1}}"
     )
     small = ("demo.train_videos=30", "demo.val_videos=10", "shards.workers=1", "tasks=order_agnostic")
-    return lambda command, recipe, *words: user.mvp(command, recipe, *small, *words)
-
-
-def test_the_default_pooling_is_not_worse_than_averaging(demo):
     default, averaged = (
-        demo("run", "own.yaml", "pretrain.steps=20", *words).scores("map_mean")["mvp"]
+        user.mvp("run", "own.yaml", *small, "pretrain.steps=20", *words).scores("map_mean")["mvp"]
         for words in ([], ["probe.features=averaged"])
     )
     assert default > averaged - 0.02, f"{default:.3f} by default, and {averaged:.3f} averaged"
@@ -87,15 +80,19 @@ def test_the_demo_has_the_default_pooling_and_the_papers_tables_keep_theirs(user
     assert poolings == {"demo": {"best"}, "ego4d": {"best"}, "mvp-table1": {"aggregated"}}, poolings
 
 
-@pytest.fixture(scope="module")
-def guessing(new_user):
+def guess(user, validation_videos):
     """A run that learns nothing, on videos that do not show their labels."""
-    user, names = new_user(), numbered(train=6, val=6)
+    names = numbered(train=6, val=validation_videos)
     for name in names:
         film(user.videos / f"{name}.mp4", 16)
     steps = np.random.default_rng(0).integers(0, 5, (len(names), 10))
     user.label(dict(zip(names, steps, strict=True)), split=by_prefix(names))
     return user.mvp("run", "tiny.yaml", *NO_LEARNING, "tasks=order_agnostic,order_specific,boundary_free")
+
+
+@pytest.fixture(scope="module")
+def guessing(new_user):
+    return guess(new_user(), 6)
 
 
 def test_differences_are_paired_on_the_same_resamples(unlearnt):
@@ -115,10 +112,8 @@ def test_a_gain_that_is_luck_is_not_called_better(guessing):
 
 
 def test_one_validation_video_gets_no_verdict(user):
-    names = numbered(train=4, val=1)
-    user.film(cycles(names), split=by_prefix(names))
-    (verdict,) = user.mvp("run", "tiny.yaml").verdicts
-    assert verdict.startswith("No verdict"), verdict
+    verdicts = guess(user, 1).verdicts
+    assert [verdict.partition(":")[0] for verdict in verdicts] == ["No verdict"] * 3, " ".join(verdicts)
 
 
 def test_the_report_leads_with_the_edit_distance_of_the_joint_rule(guessing):
@@ -143,6 +138,29 @@ def last_loss(reply):
     """Over the last fifth of the training."""
     points = json.loads((reply.checkpoint / "curves.json").read_text())
     return statistics.fmean(point["loss"] for point in points[-math.ceil(len(points) / 5) :])
+
+
+# With each method's batch of 192 clips, the loss of a model that scores all candidates alike.
+BATCH_AND_CHANCE = {
+    "cpc": (16, math.log(16 * 8)),
+    "lstcl": (16, 4 * 0.2 * math.log(16)),
+    "cvrl": (96, math.log(2 * 96 - 1)),
+    "cvrl-sequence": (16, math.log(2 * 16 - 1)),
+    "constcl": (16, 2 * math.log(2 * 16 - 1)),  # its region term adds under 0.1%
+}
+
+
+@pytest.fixture(scope="module")
+def baselines(new_user):
+    return new_user()
+
+
+@pytest.mark.parametrize("method", BATCH_AND_CHANCE)
+def test_a_baseline_learns_its_task_on_the_demo_with_its_defaults(baselines, method):
+    batch, chance = BATCH_AND_CHANCE[method]
+    words = (f"pretrain.method={method}", f"pretrain.batch_size={batch}", "pretrain.steps=300", "seed=11")
+    loss = last_loss(baselines.mvp("pretrain", "demo", *words, "pretrain.checkpoints=1", "shards.workers=1"))
+    assert loss < 0.98 * chance, f"the loss ends at {loss:.2f}, and chance is {chance:.2f}"
 
 
 def test_a_loss_that_ends_at_chance_is_stated(dead):
@@ -198,7 +216,7 @@ def quoted(new_user):
         return {row["task"]: row["paper_value"] for row in rows}
 
     whole = tasks()
-    shutil.rmtree(user.workspace)
+    shutil.rmtree(user.workspace)  # or its shards would stand in for the file
     (user.videos / "v1/full_scale/val1.mp4").unlink()
     return {"whole": whole, "partial": tasks()}
 

@@ -25,8 +25,9 @@ FOLDER += ("encoder.name=conv", "encoder.weights=null", "probe.futures=20", "pro
 def procedure(new_user):
     """A run on thirty steps that are always done in the same order."""
     user = new_user()
-    user.film(dict.fromkeys(NAMES, range(30)), STEP_SEC, split=by_prefix(NAMES))
-    return user, user.mvp("run", *FOLDER)
+    names = numbered(train=3, val=1)
+    user.film(dict.fromkeys(names, range(30)), STEP_SEC, split=by_prefix(names))
+    return user, user.mvp("run", *FOLDER, "protocol.horizon=8")
 
 
 def forecast_during(step, user, run):
@@ -41,8 +42,8 @@ def test_a_forecast_late_in_a_procedure_is_right(procedure):
 
 
 def test_moments_are_scored_to_the_end_of_each_video(procedure):
-    moments = procedure[1].scores("map_mean", "examples")["none"] / 2
-    assert moments >= 29, f"{moments:g} moments are scored in a video of 30 steps"
+    moments = procedure[1].scores("map_mean", "examples")["none"]
+    assert moments >= 29, f"{moments} moments are scored in a video of 30 steps"
 
 
 def test_the_end_of_a_procedure_is_forecast(procedure):

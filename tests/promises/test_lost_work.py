@@ -62,7 +62,7 @@ def test_a_mishap_to_one_training_video_does_not_restart_pretraining(owner, firs
     MISHAPS[mishap](owner)
     reply = owner.mvp("pretrain", "tiny.yaml")
     assert "pretrain" not in reply.built, f"pretrained again, on {sorted(reply.trained_on)}"
-    assert reply.checkpoint == first.checkpoint and "train0" in reply.notes
+    assert reply.checkpoint == first.checkpoint and "train0" in reply.log
 
 
 def test_gc_keeps_the_shards_of_an_absent_video(owner):
@@ -134,7 +134,7 @@ def test_a_submission_has_every_key_after_an_earlier_run_on_a_subset(user):
         return len(json.loads((user.workspace / model["submissions"]["order_specific"]).read_text()))
 
     keys("data.ids=train0,train1,val0,test0")
-    assert keys() == 26
+    assert (count := keys()) == 26, f"{count} of 26 keys"
 
 
 def test_a_repaired_file_with_its_old_size_and_time_is_tried_again(user):
@@ -151,8 +151,10 @@ def test_a_repaired_file_with_its_old_size_and_time_is_tried_again(user):
         os.utime(path, ns=(1, 1))
         return user.mvp("shards", "tiny.yaml").data["shards"]["skipped"]
 
+    assert not skipped_with(whole)
+    shutil.rmtree(user.workspace)
     assert len(skipped_with(whole.replace(b"moov", b"junk"))) == 1
-    assert skipped_with(whole) == []
+    assert not (skipped := skipped_with(whole)), skipped[0]["reason"]
 
 
 def test_required_pretraining_does_not_return_an_earlier_fallback(user):
