@@ -39,7 +39,6 @@ RECOGNISED_PAST = Control("recognised-past", "no video; the sequence head on ano
 REPEAT_RECOGNISED = Control("repeat-last-recognised", "no video; the last label of that recogniser, repeated")
 TRAINING_SHARES = np.arange(3, 31) / 50  # far more than are scored, since each video then teaches more
 RETIMED_TRACKS, MOST_COPIES, RETIMING = 6000, 30, 0.35  # labels can be retimed freely, which a few videos need most
-MISTAKEN_SHARE = 0.15  # of the tracks from which `recognised-past` learns, so that it does not trust every label
 
 Share = Annotated[float, Field(ge=0.01, le=0.99, multiple_of=0.01)]
 Told = tuple[Examples, Tracks]
@@ -49,12 +48,12 @@ class DenseOptions(Settings):
     observed_shares: tuple[Share, ...] = Field((0.2, 0.3), min_length=1)
     predicted_shares: tuple[Share, ...] = Field((0.1, 0.2, 0.3, 0.5), min_length=1)
     known_length: bool = True  # the benchmark tells the model how long the video is
+    mistaken_share: float = Field(0, ge=0, lt=1)  # of the pasts from which `recognised-past` learns
 
 
 class Dense(LabelTask):
     """A head predicts the class at a few offsets, and the frames between them are interpolated."""
 
-    version = 2
     Options = DenseOptions
     title = "Dense anticipation"
     question = "Which action is under way at each coming frame?"
@@ -161,7 +160,10 @@ class Dense(LabelTask):
             tracks.append(Track.of(told.end[rows], told.verb[rows], self.fps))
         return tracks
 
-    def told_training(self, control: str) -> Told:
+    def mistaken_share(self, control: str) -> float:
+        return self.options.mistaken_share if control == RECOGNISED_PAST.name else 0
+
+    def told_training(self, mistaken_share: float) -> Told:
         """The labels of the training videos and of retimed copies. The examples' videos are tracks."""
         (videos, tracks), rng = self.tracks("train"), np.random.default_rng(0)
         copies = min(MOST_COPIES, RETIMED_TRACKS // len(tracks))
@@ -169,7 +171,7 @@ class Dense(LabelTask):
         examples = self.examples_of("train", np.tile(videos, 1 + copies), tracks)
         examples = replace(examples, video=np.arange(len(tracks)).repeat(len(examples) // len(tracks)))
         told = Tracks(tracks, self.lengths(tracks), self.steps, self.class_count, self.fps)
-        return examples, told.mistaken(MISTAKEN_SHARE, rng) if control == RECOGNISED_PAST.name else told
+        return examples, told.mistaken(mistaken_share, rng)
 
     def told_validation(self) -> dict[str, Told]:
         """By control, the validation examples with a track for each."""

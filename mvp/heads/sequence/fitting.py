@@ -13,6 +13,7 @@ from mvp.config import Settings
 from mvp.heads.sequence.inputs import ToldPast
 from mvp.heads.sequence.model import Moments, Readers
 from mvp.heads.sequence.network import Reader, Readout
+from mvp.heads.sequence.repeats import with_repeats
 from mvp.heads.sequence.steps import Pace, Reduction, step_means
 from mvp.heads.sequence.training import Member, Questions, train_member, train_readout
 from mvp.observations import Observations
@@ -81,6 +82,7 @@ class School:
     seen: Observations
     options: SequenceOptions
     seed: int
+    repeats: bool = False  # only where steps last the same in every video
     _members: dict[tuple[int, bytes, float], Member] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -118,14 +120,12 @@ class School:
         def member(number: int, noise: float) -> Member:
             if (key := (number, np.packbits(folds[number]).tobytes(), noise)) not in self._members:
                 generator, (_, regions, kept) = self.generator(number), timelines()[0].inputs.shape
+                reader = Reader(regions, kept, self.options.width).initialise(generator)
+                lessons = timelines(), self.course.questions(), torch.as_tensor(folds[number])
+                if self.repeats:
+                    lessons = with_repeats(*lessons, self.pace, generator)
                 self._members[key] = train_member(
-                    Reader(regions, kept, self.options.width).initialise(generator),
-                    timelines(),
-                    self.course.questions(),
-                    torch.as_tensor(folds[number]),
-                    noise=noise,
-                    updates=self.updates,
-                    generator=generator,
+                    reader, *lessons, noise=noise, updates=self.updates, generator=generator
                 )
             return self._members[key]
 

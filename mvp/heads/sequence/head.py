@@ -7,7 +7,7 @@ which then needs only a readout at its own moments. A task with a pace of its ow
 import hashlib
 from collections import deque
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class Shared:
         for school in list(self.schools):
             if school.seen is lesson.seen and school.seed == lesson.seed:
                 return school
-        school = School(self.course, lesson.seen, options, lesson.seed)
+        school = School(self.course, lesson.seen, options, lesson.seed, repeats=True)
         self.schools.append(school)
         return school
 
@@ -65,7 +65,7 @@ class Shared:
 class Sequence(Head):
     """It runs on the CPU: its steps are too small to keep a GPU busy."""
 
-    version = 2
+    version = 3
     Options = SequenceOptions
     controls = (CLOCK,)
     reads_embeddings = True
@@ -160,10 +160,15 @@ class Sequence(Head):
 
     def told_past_controls(self, task: Dense, seed: int) -> dict[str, Evaluation]:
         """The same head on labels in place of embeddings."""
-        found = {}
-        for control, (scored, told) in task.told_validation().items():
-            examples, tracks = task.told_training(control)
+
+        @cache
+        def fitted(mistaken_share: float) -> State:
+            examples, tracks = task.told_training(mistaken_share)
             held = held_out(examples.units, self.probe.held_out_share, seed)
-            state = self.fit(Lesson(task, examples, held, ToldPast(tracks), seed, "cpu")).final
-            found[control] = task.score(self.predict(state, scored, ToldPast(told)), task.class_frames(), seed)
+            return self.fit(Lesson(task, examples, held, ToldPast(tracks), seed, "cpu")).final
+
+        found = {}
+        for control, (examples, told) in task.told_validation().items():
+            predictor = self.predict(fitted(task.mistaken_share(control)), examples, ToldPast(told))
+            found[control] = task.score(predictor, task.class_frames(), seed)
         return found

@@ -124,8 +124,9 @@ def test_a_stretched_track_keeps_each_action_at_its_share_of_the_video():
 
 
 def test_only_recognised_past_learns_from_wrong_pasts_and_their_futures_stay_true(tmp_path, videos):
-    task = dense_on(tmp_path)
-    (examples, true), (same, told) = map(task.told_training, ("true-past", "recognised-past"))
+    task = dense_on(tmp_path, mistaken_share=0.15)
+    shares = map(task.mistaken_share, ("true-past", "recognised-past"))
+    (examples, true), (same, told) = map(task.told_training, shares)
     assert np.array_equal(examples.targets["future"], same.targets["future"])
     assert [track.frames for track in told.tracks] == [track.frames for track in true.tracks]
     first_moment = examples.targets["future"][:: len(examples) // len(true.tracks), 0]
