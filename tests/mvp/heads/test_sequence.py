@@ -173,7 +173,8 @@ def test_with_few_groups_every_member_learns_from_all_of_them_and_only_the_trial
 
 
 def test_held_out_videos_choose_the_amount_of_scene_noise(monkeypatch):
-    task = task_for("boundary_free", scripted(train=6, val=1))
+    # Without groups, the held-out videos follow scripts that can be learnt from the others.
+    task = task_for("boundary_free", with_column(scripted(train=16, val=1, test=0), "videos", "group", [None] * 17))
 
     def fitted_under(*noises):
         monkeypatch.setattr(fitting, "SCENE_NOISES", noises)
