@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +61,18 @@ def rows(data: Path, quick: bool) -> Iterator[Row]:
                 parts.append(_regions(network(**processor(frames, return_tensors="pt")).last_hidden_state))
             theirs.append(torch.cat(parts).half())
 
-        seconds = medians(lambda: encoding([VideoRequest("v", stored, True)]), script, rounds=1 if quick else 3)
+        def encode() -> None:
+            encoding([VideoRequest("v", stored, True)])
+
+        def encode_with_the_scripts_kernels() -> None:
+            """As on an Intel processor without bfloat16, where we have least to gain."""
+            with (
+                patch("pipelines.models.embedder.cpu_has_bfloat16", return_value=False),
+                patch("mvp.encoders.kernels.cpu_is_intel", return_value=True),
+            ):
+                encode()
+
+        plain_sec, *seconds = medians(encode_with_the_scripts_kernels, encode, script, rounds=1 if quick else 3)
         ours = torch.from_numpy(packs.require([stored.content])[stored.content].read().astype(np.float32))
         embedder, reader = Embedder(load_backbone(encoding.model)), ClipReader(shards.index, ["v"])
         views = [embedder.view(clip, (stored.width, stored.height)) for clip in range(CHECKED_CLIPS)]
@@ -80,6 +92,7 @@ def rows(data: Path, quick: bool) -> Iterator[Row]:
         target="2x" if cpu_has_bfloat16() else "1x",
         note=f"least cosine of a region to float32 {cosine:.4f}; to the script's pixels {to_script:.3f}",
     )
+    yield Row("The same in float32, with the script's matrix products", "the same", plain_sec, seconds[1], target="1x")
 
 
 def _regions(tokens: torch.Tensor) -> torch.Tensor:
