@@ -163,15 +163,14 @@ class Dense(LabelTask):
     def mistaken_share(self, control: str) -> float:
         return self.options.mistaken_share if control == RECOGNISED_PAST.name else 0
 
-    def told_training(self, mistaken_share: float) -> Told:
+    def told_training(self) -> Told:
         """The labels of the training videos and of retimed copies. The examples' videos are tracks."""
         (videos, tracks), rng = self.tracks("train"), np.random.default_rng(0)
         copies = min(MOST_COPIES, RETIMED_TRACKS // len(tracks))
         tracks += [track.retimed(RETIMING, rng) for track in tracks * copies]
         examples = self.examples_of("train", np.tile(videos, 1 + copies), tracks)
         examples = replace(examples, video=np.arange(len(tracks)).repeat(len(examples) // len(tracks)))
-        told = Tracks(tracks, self.lengths(tracks), self.steps, self.class_count, self.fps)
-        return examples, told.mistaken(mistaken_share, rng)
+        return examples, Tracks(tracks, self.lengths(tracks), self.steps, self.class_count, self.fps)
 
     def told_validation(self) -> dict[str, Told]:
         """By control, the validation examples with a track for each."""

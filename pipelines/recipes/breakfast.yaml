@@ -3,4 +3,4 @@ data: {kind: breakfast}
 tasks: [dense]
 pretrain: {method: none}
 probe: {head: sequence}
-task_options: {dense: {mistaken_share: 0.15}}  # its usual recogniser is wrong more often than right
+task_options: {dense: {mistaken_share: 0.3}}  # its usual recogniser is wrong more often than right

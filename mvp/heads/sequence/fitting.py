@@ -15,7 +15,7 @@ from mvp.heads.sequence.model import Moments, Readers
 from mvp.heads.sequence.network import Reader, Readout
 from mvp.heads.sequence.repeats import with_repeats
 from mvp.heads.sequence.steps import Pace, Reduction, step_means
-from mvp.heads.sequence.training import Member, Questions, train_member, train_readout
+from mvp.heads.sequence.training import Distortion, Member, Questions, train_member, train_readout
 from mvp.observations import Observations
 from mvp.tasks.examples import held_out
 
@@ -23,8 +23,7 @@ KEPT_OF_A_ROW, KEPT_OF_A_REGION = 256, 128  # principal components
 STEPS_FOR_ALL_MEMBERS = 100_000  # more members help a small dataset most, and cost a large one most
 FEWEST_MEMBERS = 3
 FEWEST_UPDATES = 40
-# Added to a whole stretch of video alike, as another day's light or another person would be. Under the larger amount,
-# the head leans on what changes more than on what it sees. That helps only a small dataset.
+# Under the larger amount, the head leans on what changes more than on what it sees. That helps only a small dataset.
 SCENE_NOISES = (0.4, 1.3)
 
 
@@ -83,7 +82,7 @@ class School:
     options: SequenceOptions
     seed: int
     repeats: bool = False  # only where steps last the same in every video
-    _members: dict[tuple[int, bytes, float], Member] = field(default_factory=dict)
+    _members: dict[tuple[int, bytes, Distortion], Member] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         moments = self.course.moments
@@ -95,7 +94,7 @@ class School:
         self.updates = min(self.options.updates, max(FEWEST_UPDATES, len(moments.step) // 2))
         regions, width = self.seen.embeddings(int(moments.videos[0])).rows.shape[1:]
         if isinstance(self.seen, ToldPast):  # labels are narrow already, and have no scene
-            self.noises: tuple[float, ...] = (0.0,)
+            self.distortions = [Distortion(mistaken_share=self.seen.mistaken_share)]
             self.reduction = Reduction(torch.zeros(regions, width), torch.eye(width) * (width / 4) ** 0.5)
         else:
             order = np.random.default_rng(self.seed).permutation(len(lengths)).tolist()
@@ -105,7 +104,8 @@ class School:
             means = (step_means(*video)[1] for video in videos)
             self.reduction = Reduction.fitted(means, KEPT_OF_A_ROW if regions == 1 else KEPT_OF_A_REGION)
             is_small, sees = lengths.sum() * FEWEST_MEMBERS <= STEPS_FOR_ALL_MEMBERS, self.reduction.basis.any()
-            self.noises = SCENE_NOISES if is_small and sees else SCENE_NOISES[:1]
+            noises = SCENE_NOISES if is_small and sees else SCENE_NOISES[:1]
+            self.distortions = [Distortion(noise) for noise in noises]
 
     def generator(self, number: int) -> torch.Generator:
         return torch.Generator().manual_seed(self.seed * 1000 + number)
@@ -114,23 +114,23 @@ class School:
         return list(islice(self.course.folds(first, share, self.seed), self.size))
 
     def members(self, folds: list[np.ndarray]) -> list[Member]:
-        """The first is trained under each amount of scene noise, and its held-out loss chooses one for all."""
+        """The first is trained under each distortion, and its held-out loss chooses one for all."""
         timelines = cache(partial(self.course.moments.timelines, self.seen, self.reduction, self.pace))
 
-        def member(number: int, noise: float) -> Member:
-            if (key := (number, np.packbits(folds[number]).tobytes(), noise)) not in self._members:
+        def member(number: int, distortion: Distortion) -> Member:
+            if (key := (number, np.packbits(folds[number]).tobytes(), distortion)) not in self._members:
                 generator, (_, regions, kept) = self.generator(number), timelines()[0].inputs.shape
                 reader = Reader(regions, kept, self.options.width).initialise(generator)
                 lessons = timelines(), self.course.questions(), torch.as_tensor(folds[number])
                 if self.repeats:
                     lessons = with_repeats(*lessons, self.pace, generator)
                 self._members[key] = train_member(
-                    reader, *lessons, noise=noise, updates=self.updates, generator=generator
+                    reader, *lessons, distortion=distortion, updates=self.updates, generator=generator
                 )
             return self._members[key]
 
-        noise = min(self.noises, key=lambda noise: member(0, noise).held_loss)
-        return [member(number, noise) for number in range(len(folds))]
+        best = min(self.distortions, key=lambda distortion: member(0, distortion).held_loss)
+        return [member(number, best) for number in range(len(folds))]
 
     def readers(self, members: list[Member]) -> Readers:
         return Readers(self.reduction, self.pace, [member.reader for member in members])

@@ -65,7 +65,7 @@ class Shared:
 class Sequence(Head):
     """It runs on the CPU: its steps are too small to keep a GPU busy."""
 
-    version = 3
+    version = 4
     Options = SequenceOptions
     controls = (CLOCK,)
     reads_embeddings = True
@@ -160,12 +160,12 @@ class Sequence(Head):
 
     def told_past_controls(self, task: Dense, seed: int) -> dict[str, Evaluation]:
         """The same head on labels in place of embeddings."""
+        training, tracks = task.told_training()
+        held = held_out(training.units, self.probe.held_out_share, seed)
 
         @cache
         def fitted(mistaken_share: float) -> State:
-            examples, tracks = task.told_training(mistaken_share)
-            held = held_out(examples.units, self.probe.held_out_share, seed)
-            return self.fit(Lesson(task, examples, held, ToldPast(tracks), seed, "cpu")).final
+            return self.fit(Lesson(task, training, held, ToldPast(tracks, mistaken_share), seed, "cpu")).final
 
         found = {}
         for control, (examples, told) in task.told_validation().items():

@@ -33,6 +33,7 @@ class ToldPast:
     """Its videos are tracks. A row says what is under way and since when, and what has been done for how long."""
 
     told: Tracks
+    mistaken_share: float = 0.0  # of the pasts that training replaces with wrong ones
     poolings: tuple[Pooling, ...] = ()
 
     def pooled(self, examples: Examples, pooling: Pooling) -> np.ndarray:

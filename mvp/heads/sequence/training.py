@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mvp.heads.sequence.mistakes import with_mistakes
 from mvp.heads.sequence.network import CHUNK_STEPS, Reader, Readout, dropped, padded
 from mvp.heads.sequence.steps import Timeline
 from mvp.tasks.prediction.losses import prior_logits, rows_of
@@ -21,6 +22,7 @@ DROPOUT = 0.3
 PATIENCE = 4  # checks without a gain
 LOGITS_PER_UPDATE = 2**21  # with thousands of classes, only some of a batch's moments are asked
 CHECKED_STEPS = 30_000  # of the held-out videos, at most
+VECTOR_VALUES = 16  # that a CPU takes in one instruction
 ROUGH_TEMPERATURES = (1.0, 1.4, 2.0)
 TEMPERATURES = tuple(2 ** (power / 12) for power in range(-12, 22))
 
@@ -49,6 +51,14 @@ class Questions:
         return torch.randperm(len(self), generator=generator)[:count]
 
 
+@dataclass(frozen=True)
+class Distortion:
+    """What training does to the inputs."""
+
+    scene_noise: float = 0.0  # added to a whole stretch of video alike, as another day's light or person would be
+    mistaken_share: float = 0.0  # of the stretches, which show another video
+
+
 class Member(nn.Module):
     held_loss = math.inf  # once it is trained
 
@@ -62,6 +72,8 @@ def surprise(logits: Tensor, target: Tensor) -> Tensor:
     if target.dtype == torch.bool:
         total = F.binary_cross_entropy_with_logits(logits, target.float(), reduction="sum")
         return total / target.sum().clamp(min=len(target))
+    if logits.shape[-1] < VECTOR_VALUES:  # four times as fast with the moments along the vector
+        return F.cross_entropy(logits.flatten(0, 1).T[None], target.flatten()[None])
     return F.cross_entropy(logits.flatten(0, 1), target.flatten())
 
 
@@ -148,10 +160,11 @@ class Chunks:
         typical = sum(map(len, self.parts)) // len(self.parts)
         self.batch = max(8, min(len(self.asked) // 32, 32, 8 * CHUNK_STEPS // typical))
 
-    def loss(self, member: Member, noise: float, generator: torch.Generator) -> Tensor:
+    def loss(self, member: Member, distortion: Distortion, generator: torch.Generator) -> Tensor:
         chosen = self.asked[torch.randperm(len(self.asked), generator=generator)[: self.batch]]
-        inputs, clock = padded([self.parts[number] for number in chosen.tolist()])
-        if noise:
+        parts = [self.parts[number] for number in chosen.tolist()]
+        inputs, clock = padded(with_mistakes(parts, distortion.mistaken_share, generator))
+        if noise := distortion.scene_noise:
             inputs += noise * torch.randn(len(inputs), 1, *inputs.shape[2:], generator=generator)
         summaries, memory = member.reader(inputs, clock, self.memory[chosen], generator)
         goes_on = self.continued[chosen + 1]
@@ -171,7 +184,7 @@ def train_member(
     questions: Questions,
     held: Tensor,
     *,
-    noise: float,
+    distortion: Distortion,
     updates: int,
     generator: torch.Generator,
 ) -> Member:
@@ -182,6 +195,7 @@ def train_member(
     check = check[torch.isin(check.timeline, numbers)]
     check = check[check.some(4 * check.per_update, generator)]
     checked, places = [timelines[number] for number in numbers.tolist()], torch.searchsorted(numbers, check.timeline)
+    checked = with_mistakes(checked, distortion.mistaken_share, generator)
 
     def held_loss(member: Member) -> float:
         return calibrated_surprise(member.readout(member.reader.summaries(checked, places, check.step)), check.targets)
@@ -189,7 +203,7 @@ def train_member(
     member = Member(reader, blind_readout(chunks.questions, 2 * reader.lstm.hidden_size))
     check_every = min(max(20, len(chunks.asked) // chunks.batch), 50)
     best = train_until_best(
-        member, lambda: chunks.loss(member, noise, generator), held_loss, READER_RATE, check_every, updates
+        member, lambda: chunks.loss(member, distortion, generator), held_loss, READER_RATE, check_every, updates
     )
     calibrate(best.readout, best.reader.summaries(checked, places, check.step), check.targets)
     best.held_loss = held_loss(best)

@@ -1,7 +1,7 @@
 """A label for every frame of a video: the true ones, or another recogniser's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -38,12 +38,6 @@ class Track:
         lengths = (self.ends - self.starts) * rng.lognormal(0, spread, len(self.ends))
         return Track(np.ceil(lengths).astype(np.int64).cumsum(), self.classes)
 
-    def stretched(self, frames: int) -> "Track":
-        """The same actions in this many frames. One that is left with no frame is dropped."""
-        ends = np.rint(self.ends * frames / self.frames).astype(np.int64)
-        lasts = np.diff(ends, prepend=0) > 0
-        return Track(ends[lasts], self.classes[lasts])
-
 
 @dataclass(frozen=True)
 class Tracks:
@@ -54,10 +48,3 @@ class Tracks:
     steps: int  # of the head in such a length
     classes: int
     fps: float
-
-    def mistaken(self, share: float, rng: np.random.Generator) -> Self:
-        """This share of the tracks gets the labels of any one, as from a recogniser that has misjudged the activity."""
-        tracks = list(self.tracks)
-        for number in np.flatnonzero(rng.random(len(tracks)) < share):
-            tracks[number] = self.tracks[rng.integers(len(tracks))].stretched(tracks[number].frames)
-        return replace(self, tracks=tracks)

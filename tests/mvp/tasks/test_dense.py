@@ -101,13 +101,17 @@ def test_without_the_length_nothing_that_the_head_gets_depends_on_it(tmp_path, v
     assert before[0] != after[0] and before[1] == after[1]
 
 
-@pytest.mark.parametrize("known_length", [True, False])
-def test_labels_alone_give_every_control_and_a_wrong_recogniser_costs(tmp_path, videos, known_length):
+def recognise_the_other_recipe(root, videos):
     swapped = dict(zip(*RECIPES, strict=True)) | dict(zip(*RECIPES[::-1], strict=True))
     for number, truth in enumerate(videos):
         for share in (0.2, 0.3):
-            path = tmp_path / f"decoded/split1/obs-{share}/P{4 * number:02}_cam01_tea.txt"
+            path = root / f"decoded/split1/obs-{share}/P{4 * number:02}_cam01_tea.txt"
             write_frames(path, [swapped[name] for name in truth[: int(share * len(truth))]])
+
+
+@pytest.mark.parametrize("known_length", [True, False])
+def test_labels_alone_give_every_control_and_a_wrong_recogniser_costs(tmp_path, videos, known_length):
+    recognise_the_other_recipe(tmp_path, videos)
     task = dense_on(tmp_path, known_length=known_length)
     head = build_head("sequence", task.probe, {"width": 16, "members": 1, "updates": 50})
     controls = task.evaluate_controls(0) | head.evaluate_controls(task, 0, "cpu")
@@ -117,22 +121,21 @@ def test_labels_alone_give_every_control_and_a_wrong_recogniser_costs(tmp_path, 
     assert found["recognised-past"] < 0.1 and found["repeat-last-recognised"] == 0
 
 
-def test_a_stretched_track_keeps_each_action_at_its_share_of_the_video():
-    track = Track(np.array([10, 11, 40]), np.array([5, 6, 7]))
-    assert track.stretched(80).at(np.arange(80)).tolist() == [5] * 20 + [6] * 2 + [7] * 58
-    assert track.stretched(4).classes.tolist() == [5, 7] and track.stretched(4).ends.tolist() == [1, 4]
+def test_mistakes_teach_recognised_past_to_doubt_and_leave_true_past_alone(tmp_path, videos):
+    recognise_the_other_recipe(tmp_path, videos)
 
+    def stated_for_the_truth(share):
+        task = dense_on(tmp_path, mistaken_share=share)
+        head = build_head("sequence", task.probe, {"width": 16, "members": 1, "updates": 50})
+        controls, truth = head.told_past_controls(task, 0), task.examples("val").targets["future"][..., None]
+        return {
+            name: np.take_along_axis(each.predictions["probabilities"], truth, axis=2).mean()
+            for name, each in controls.items()
+        }
 
-def test_only_recognised_past_learns_from_wrong_pasts_and_their_futures_stay_true(tmp_path, videos):
-    task = dense_on(tmp_path, mistaken_share=0.15)
-    shares = map(task.mistaken_share, ("true-past", "recognised-past"))
-    (examples, true), (same, told) = map(task.told_training, shares)
-    assert np.array_equal(examples.targets["future"], same.targets["future"])
-    assert [track.frames for track in told.tracks] == [track.frames for track in true.tracks]
-    first_moment = examples.targets["future"][:: len(examples) // len(true.tracks), 0]
-    assert first_moment.tolist() == [track.at(int(0.06 * track.frames)) for track in true.tracks]
-    changed = [not np.array_equal(one.ends, other.ends) for one, other in zip(true.tracks, told.tracks, strict=True)]
-    assert 0.1 < np.mean(changed) < 0.2
+    trusting, doubting = stated_for_the_truth(0), stated_for_the_truth(0.6)
+    assert doubting["true-past"] == trusting["true-past"]
+    assert doubting["recognised-past"] > trusting["recognised-past"] + 0.1
 
 
 def test_other_shares_have_names_and_other_labels_a_reason(tmp_path, videos):
