@@ -115,13 +115,14 @@ class Sequence(Head):
         moments, held = Moments.of_examples(examples, self.step_sec(task.labels)), lesson.held.repeat(views)
         course = Course(moments, task.view_targets(examples), task.classes(), examples.units.repeat(views))
 
+        few_groups = examples.step_sec is None and self.has_few_groups(task.labels)
         if examples.step_sec is not None:
             school = School(course, lesson.seen, self.options, lesson.seed)
             folds = school.folds(held, share)
         else:
             school = self.shared(task).school(lesson, self.options)
             needed, usual = school.course.matching(course, held), held_out(school.course.units, share, lesson.seed)
-            if self.has_few_groups(task.labels):  # the trial must lack a whole group, so it is no part of the head
+            if few_groups:  # the trial must lack a whole group, so it is no part of the head
                 moments = school.course.moments
                 groups = task.labels.units("train")[moments.videos[moments.timeline.numpy()]]
                 folds = [np.isin(groups, examples.units[lesson.held]), *school.folds(usual, share)]
@@ -134,8 +135,12 @@ class Sequence(Head):
         else:
             own = [course.matching(school.course, fold) for fold in folds[1:]]
             readouts = school.readouts(members, course, [held, *(f if 0 < f.mean() < 1 else held for f in own)])
-        trial = SequenceModel(school.readers(members[:1]), readouts[0])
-        final = SequenceModel(school.readers(members[-school.size :]), Readout.averaged(readouts[-school.size :]))
+        trial = SequenceModel(school.readers(members[:1]), readouts[:1])
+        # Members that were calibrated on familiar groups are too sure of a new one. Where they disagree, the mean of
+        # their probabilities is more cautious than that of their logits.
+        kept = readouts[-school.size :]
+        kept = kept if few_groups else [Readout.averaged(kept)]
+        final = SequenceModel(school.readers(members[-school.size :]), kept)
         return Fit(trial.state(), final.state())
 
     def predict(self, state: State, examples: Examples, seen: Observations) -> Predictor:

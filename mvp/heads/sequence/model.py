@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mvp.heads.sequence.network import Reader, Readout, within
+from mvp.heads.sequence.network import Reader, Readout, mixed_logits, within
 from mvp.heads.sequence.steps import Pace, Reduction, Timeline, step_of_moment
 from mvp.observations import Observations
 from mvp.tasks import Examples
@@ -89,18 +89,22 @@ class Readers:
 @dataclass(frozen=True)
 class SequenceModel:
     readers: Readers
-    readout: Readout
+    readouts: Sequence[Readout]  # one for all members, or one for each
 
     @classmethod
     def of(cls, state: State) -> Self:
         own = within(state, PREFIX)
         members = [Reader.of(within(own, f"reader{number}.")) for number in range(int(own["members"]))]
         pace = Pace(**{name: float(value) for name, value in within(own, "pace.").items()})
-        return cls(Readers(Reduction(**within(own, "reduction.")), pace, members), Readout(within(own, "readout.")))
+        stored = [within(own, _readout_prefix(number)) for number in range(len(members))]
+        readouts = [Readout(layers) for layers in stored if layers]
+        return cls(Readers(Reduction(**within(own, "reduction.")), pace, members), readouts)
 
     def state(self) -> State:
         readers = self.readers
-        state = {"members": torch.tensor(len(readers.members))} | self.readout.state_dict(prefix="readout.")
+        state = {"members": torch.tensor(len(readers.members))}
+        for number, readout in enumerate(self.readouts):
+            state |= readout.state_dict(prefix=_readout_prefix(number))
         state |= {
             f"pace.{name}": torch.tensor(value, dtype=torch.float64) for name, value in asdict(readers.pace).items()
         }
@@ -123,6 +127,10 @@ class SequenceModel:
             chosen[rows >= 0] = summaries[rows[rows >= 0]]
             if (rows < 0).any():
                 chosen[rows < 0] = self.readers.advance(self.readers.blank_memory(), self.readers.empty_step(), 0)[0]
-            return self.readout(chosen)
+            return mixed_logits(self.readouts, chosen)
 
         return Predictor(np.arange(len(summaries)), logits)
+
+
+def _readout_prefix(number: int) -> str:
+    return f"readout{number}." if number else "readout."

@@ -134,3 +134,18 @@ class Readout(nn.Module):
             weight, bias = self.layer(name)
             logits[name] = F.linear(summaries, weight, bias.flatten()).unflatten(-1, bias.shape)
         return logits
+
+
+def mixed_logits(readouts: Sequence[Readout], summaries: Tensor) -> Logits:
+    """Logits for the mean of the readouts' probabilities. Each reads its own part of the summaries."""
+    each = [readout(own) for readout, own in zip(readouts, summaries.chunk(len(readouts), dim=-1), strict=True)]
+    if len(each) == 1:
+        return each[0]
+    mixed = {}
+    for name in readouts[0].names:
+        logits, (_, bias) = torch.stack([own[name] for own in each]), readouts[0].layer(name)
+        if bias.ndim == 1:  # a set
+            mixed[name] = F.logsigmoid(logits).logsumexp(dim=0) - F.logsigmoid(-logits).logsumexp(dim=0)
+        else:
+            mixed[name] = logits.log_softmax(dim=-1).logsumexp(dim=0) - math.log(len(each))
+    return mixed

@@ -19,6 +19,7 @@ from mvp.tasks.prediction.predictors import Logits
 READER_RATE, READOUT_RATE = 0.005, 0.015  # of Adam
 WEIGHT_DECAY = 0.2
 DROPOUT = 0.3
+WEIGHTS = {"next": 4}  # in training, where the many vaguer outputs would drown the one that users ask for most
 PATIENCE = 4  # checks without a gain
 LOGITS_PER_UPDATE = 2**21  # with thousands of classes, only some of a batch's moments are asked
 CHECKED_STEPS = 30_000  # of the held-out videos, at most
@@ -78,7 +79,7 @@ def surprise(logits: Tensor, target: Tensor) -> Tensor:
 
 
 def total_surprise(logits: Logits, targets: dict[str, Tensor]) -> Tensor:
-    return torch.stack([surprise(logits[name], targets[name]) for name in logits]).sum()
+    return torch.stack([WEIGHTS.get(name, 1) * surprise(logits[name], targets[name]) for name in logits]).sum()
 
 
 def least_surprise(logits: Tensor, target: Tensor, temperatures: Sequence[float]) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """The sequence head: what it learns, what it may see, and that a stream agrees with it."""
 
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from mvp.heads import build_head
 from mvp.heads.base import Lesson
 from mvp.heads.probing import evaluate_probe, fit_probe, heads_for
 from mvp.heads.sequence import fitting, network
+from mvp.heads.sequence.model import SequenceModel
 from mvp.heads.sequence.stream import Stream
 from mvp.heads.sequence.training import calibrate
 from mvp.observations import Embeddings
@@ -170,6 +171,30 @@ def test_with_few_groups_every_member_learns_from_all_of_them_and_only_the_trial
     assert learnt_from == [set(lesson.examples.units[~lesson.held]), set(days[:3]), set(days[:3])]
     assert len(learnt_from[0]) == final["sequence.members"] == 2
     assert not torch.equal(trial["sequence.reader0.see.weight"], final["sequence.reader0.see.weight"])
+
+
+@pytest.mark.parametrize("groups", [3, 15])
+def test_few_groups_get_the_mean_of_the_members_probabilities_and_many_that_of_their_logits(groups, monkeypatch):
+    days = [f"day {number % groups}" for number in range(15)] + ["a new day"]
+    task = task_for("boundary_free", with_column(scripted(train=15, val=1, test=0), "videos", "group", days))
+    trained, train_member = [], fitting.train_member
+
+    def recording(*lessons, **how):
+        trained.append(train_member(*lessons, **how))
+        return trained[-1]
+
+    monkeypatch.setattr(fitting, "train_member", recording)
+    monkeypatch.setattr(fitting, "SCENE_NOISES", (0.4,))
+    head, seen, examples = build_head("sequence", PROBE, TINY), Rows(task.labels), task.examples("val")
+    state = load(save(head.fit(lesson_of(task, seen)).final))
+    found, readers = all_logits(head.predict(state, examples, seen)), SequenceModel.of(state).readers
+    alone = [SequenceModel(replace(readers, members=[each.reader]), [each.readout]) for each in trained[-2:]]
+    one, other = (all_logits(model.predict(examples, seen)) for model in alone)
+
+    for name, chance in {"next": partial(torch.softmax, dim=-1), "verb_set": torch.sigmoid}.items():
+        mixed, blended = (chance(one[name]) + chance(other[name])) / 2, chance((one[name] + other[name]) / 2)
+        assert not torch.allclose(mixed, blended, atol=1e-4)
+        torch.testing.assert_close(chance(found[name]), mixed if groups == 3 else blended)
 
 
 def test_held_out_videos_choose_the_amount_of_scene_noise(monkeypatch):
