@@ -73,7 +73,7 @@ def surprise(logits: Tensor, target: Tensor) -> Tensor:
     if target.dtype == torch.bool:
         total = F.binary_cross_entropy_with_logits(logits, target.float(), reduction="sum")
         return total / target.sum().clamp(min=len(target))
-    if logits.shape[-1] < VECTOR_VALUES:  # four times as fast with the moments along the vector
+    if logits.shape[-1] < VECTOR_VALUES:  # up to four times as fast with the moments along the vector
         return F.cross_entropy(logits.flatten(0, 1).T[None], target.flatten()[None])
     return F.cross_entropy(logits.flatten(0, 1), target.flatten())
 
