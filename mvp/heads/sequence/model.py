@@ -133,4 +133,5 @@ class SequenceModel:
 
 
 def _readout_prefix(number: int) -> str:
+    """Stored models with one readout give it no number."""
     return f"readout{number}." if number else "readout."
